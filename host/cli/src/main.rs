@@ -1,0 +1,69 @@
+//! The `tidewell` command. `docs/cli.md` describes it.
+
+mod answer;
+mod args;
+mod ops;
+mod run;
+mod serve;
+mod terminal;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+use tidewell_core::Rejection;
+use tidewell_runtime::Error;
+use tracing::level_filters::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Exit {
+    Completed = 0,
+    Failed = 1,
+    Usage = 2,
+    Paused = 3,
+    Gated = 4,
+    Cancelled = 130,
+}
+
+/// An error in how the command was called.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn main() -> ExitCode {
+    tidewell_runtime::run_exec_helper_if_asked();
+    let Cli { global, command } = Cli::parse();
+    let default_level = if matches!(command, Command::Serve(_)) { LevelFilter::INFO } else { LevelFilter::WARN };
+    let logs = tracing_subscriber::fmt().with_max_level(global.log.unwrap_or(default_level)).with_target(false);
+    logs.with_writer(std::io::stderr).log_internal_errors(false).init();
+
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(async {
+            match command {
+                Command::Serve(args) => serve::serve(global, args).await,
+                Command::Run(args) => run::run(global, args).await,
+                Command::Answer(args) => answer::answer(global, args).await,
+                Command::Ops(command) => ops::ops(global, command).await,
+            }
+        });
+        // A read of standard input may still be blocked, and would hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.unwrap_or_else(|error| {
+        terminal::note(format_args!("error: {error:#}"));
+        let is_users = matches!(
+            error.downcast_ref(),
+            Some(
+                Error::Config(_)
+                    | Error::Rejected(Rejection::NotFound(_) | Rejection::Invalid(_) | Rejection::Conflict(_))
+            )
+        );
+        if is_users || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}

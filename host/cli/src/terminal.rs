@@ -1,0 +1,47 @@
+//! Writes text that models, tools and plugins had a hand in. None of it may drive the terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Control characters, and those that reorder a line, are shown as escapes.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        (c.is_control() && !"\n\t".contains(c)) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let shown = |c: char| if is_active(c) { c.escape_debug().to_string() } else { c.into() };
+    text.replace("\r\n", "\n").chars().map(shown).collect::<String>().into()
+}
+
+/// A line on standard error. If nobody reads that any more, there is nobody to tell.
+pub(crate) fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", inert(&line.to_string()));
+}
+
+/// A line on standard output.
+pub(crate) fn print(line: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{}", inert(&line.to_string())) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// A line of JSON on standard output, in which such characters are JSON's own escapes.
+pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let is_safe = |c: char| matches!(inert(c.encode_utf8(&mut [0; 4])), Cow::Borrowed(_));
+    let mut line = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if is_safe(c) { line.push(c) } else { line += &format!("\\u{:04x}", c as u32) }
+    }
+    print(line)
+}
+
+/// The start of some text, on one line.
+pub(crate) fn glimpse(text: &str, chars: usize) -> String {
+    let mut rest = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let start: String = rest.by_ref().take(chars).collect();
+    if rest.next().is_some() { start + "…" } else { start }
+}

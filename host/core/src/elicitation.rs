@@ -1,0 +1,154 @@
+//! Anything that waits for a person or a client.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, ElicitationId, SessionId, Timestamp, ToolCall};
+
+/// Something that was asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Elicitation {
+    /// What an answer names.
+    pub id: ElicitationId,
+    /// The session that asked.
+    pub session: SessionId,
+    /// What it asked.
+    #[serde(flatten)]
+    pub ask: Ask,
+}
+
+/// What an elicitation asks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    /// What sort of answer it wants.
+    pub kind: ElicitationKind,
+    /// What to tell the person.
+    pub message: String,
+    /// A JSON Schema that the `content` of an acceptance must satisfy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    /// The call that waits for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<AskedCall>,
+    /// When it expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+}
+
+/// What sort of answer an elicitation wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ElicitationKind {
+    /// Leave to run one tool call.
+    Approval,
+    /// Content that fits a schema.
+    Form,
+    /// The result of a tool that the client runs.
+    Tool,
+}
+
+/// The tool call that an elicitation is about. An approval covers exactly these arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AskedCall {
+    /// The call's id.
+    pub call: CallId,
+    /// The tool.
+    pub name: String,
+    /// The arguments.
+    pub arguments: Value,
+}
+
+/// A reply to an elicitation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    /// Yes, no, or neither.
+    pub action: Action,
+    /// With an acceptance: the form's values, the tool's result, or an approval's `{"scope": "session"}`.
+    pub content: Option<Value>,
+    /// With a decline: ends the turn, and is sent as the next message.
+    pub message: Option<String>,
+}
+
+/// What an answer does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum Action {
+    Accept,
+    Decline,
+    Cancel,
+}
+
+/// How an elicitation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum Outcome {
+    Accepted,
+    Declined,
+    Cancelled,
+    Expired,
+}
+
+/// How an elicitation ended, kept with its turn until the turn has used it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolution {
+    /// The call that waited for it. None for a harness's own form, of which there is one at a time.
+    pub call: Option<CallId>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// What came with an acceptance.
+    pub content: Option<Value>,
+}
+
+impl Ask {
+    /// An elicitation about a tool call.
+    pub fn about(call: &ToolCall, kind: ElicitationKind, message: String) -> Self {
+        let tool = AskedCall { call: call.id.clone(), name: call.name.clone(), arguments: call.shown_arguments() };
+        Self { kind, message, schema: None, tool: Some(tool), deadline: None }
+    }
+}
+
+impl Answer {
+    /// An answer with nothing attached.
+    pub fn new(action: Action) -> Self {
+        Self { action, content: None, message: None }
+    }
+
+    /// Whether, as an approval, it covers the tool for the rest of the session.
+    pub(crate) fn covers_session(&self) -> bool {
+        self.content.as_ref().is_some_and(|content| content["scope"] == "session")
+    }
+
+    /// What is wrong with it as an answer to this kind of elicitation, a form's schema aside.
+    pub(crate) fn fault(&self, kind: ElicitationKind) -> Option<&'static str> {
+        let is_scope = |content: &Value| {
+            let scope = |(key, value): (&String, &Value)| key == "scope" && (value == "once" || value == "session");
+            content.as_object().is_some_and(|fields| fields.iter().all(scope))
+        };
+        match (self.action, kind, &self.content, &self.message) {
+            (Action::Decline, _, _, Some(message)) if message.trim().is_empty() => {
+                Some("the message is blank. Write the follow-up, or leave it out")
+            }
+            (Action::Accept | Action::Cancel, _, _, Some(_)) => Some("a message goes only with the action `decline`"),
+            (Action::Accept, ElicitationKind::Approval, Some(content), _) if !is_scope(content) => {
+                Some(r#"an approval covers the arguments shown. Send no content, or {"scope": "session"}"#)
+            }
+            (Action::Accept, ElicitationKind::Tool, None, _) => {
+                Some("the answer is blank. Send the tool's result as content")
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<Action> for Outcome {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Accept => Self::Accepted,
+            Action::Decline => Self::Declined,
+            Action::Cancel => Self::Cancelled,
+        }
+    }
+}

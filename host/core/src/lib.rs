@@ -1,0 +1,31 @@
+//! Tidewell's vocabulary, and the state machine of a session. Nothing here does I/O or reads a clock:
+//! [`apply`] decides what a [`Command`] changes, the store commits it, and the runtime acts on it.
+
+mod digest;
+mod elicitation;
+mod event;
+mod failure;
+mod gate;
+mod id;
+mod message;
+mod operation;
+mod plugin;
+mod policy;
+mod progress;
+mod session;
+mod usage;
+
+pub use digest::*;
+pub use elicitation::*;
+pub use event::*;
+pub use failure::*;
+pub use gate::*;
+pub use id::*;
+pub use jiff::Timestamp;
+pub use message::*;
+pub use operation::*;
+pub use plugin::*;
+pub use policy::*;
+pub use progress::*;
+pub use session::*;
+pub use usage::*;

@@ -1,0 +1,134 @@
+//! Durable work that must happen even if the process that wanted it dies.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// How often an operation may be tried without getting anywhere before it is set aside.
+pub const MAX_ATTEMPTS: u32 = 10;
+
+/// The identity of the user's own config, and of having none. Any other config's is its path.
+pub const DEFAULT_CONFIG: &str = "default";
+
+/// A piece of durable work: `prepared → leased → completed | failed`, and back to `prepared` for a retry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    /// Follows from the work.
+    pub id: OperationId,
+    /// The session whose work it is.
+    pub session: SessionId,
+    /// What to do, with all that is needed to do it.
+    pub work: Work,
+    /// Where it stands.
+    pub status: OperationStatus,
+    /// When it may be taken.
+    pub due: Timestamp,
+    /// Who holds its lease.
+    pub worker: Option<WorkerId>,
+    /// Its latest lease. Each lease in a session has a higher one.
+    pub epoch: u64,
+    /// Tries that failed or died since it last made progress.
+    pub attempts: u32,
+    /// How often it was put off, for whatever reason. This sets the next delay.
+    pub retries: u32,
+    /// Why it was last put off or set aside.
+    pub error: Option<String>,
+}
+
+/// What an operation does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum Work {
+    /// Runs a turn until it ends or parks. Its lease is the session's.
+    RunTurn { turn: TurnId, message: Queued },
+    /// Sends the message that came with a decline. The denial was delivered in the commit that prepared this.
+    FollowUp { elicitation: ElicitationId, message: String },
+    /// Closes an elicitation at its deadline.
+    Expire { elicitation: ElicitationId },
+}
+
+/// Where an operation stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum OperationStatus {
+    Prepared,
+    Leased,
+    Completed,
+    Failed,
+}
+
+/// The right to work on an operation. Every write made under it is checked against the latest one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lease {
+    /// The operation.
+    pub operation: OperationId,
+    /// Which of its leases this is.
+    pub epoch: u64,
+}
+
+/// A process, and the work that it can do.
+#[derive(Clone, Debug)]
+pub struct Worker {
+    /// Its name in leases.
+    pub id: WorkerId,
+    /// The identity of its config. It takes work only for sessions made under the same one.
+    pub config: String,
+    /// Its agents, each with the name of its model.
+    pub agents: BTreeMap<String, String>,
+    /// False once it is shutting down.
+    pub takes_work: bool,
+}
+
+impl Worker {
+    /// The model that a session of this config and agent would run on here, or why it cannot run here.
+    pub fn model_for(&self, config: &str, agent: &str) -> Result<&str, String> {
+        if config != self.config {
+            return Err(match config {
+                DEFAULT_CONFIG => "the session was made under the default config. Leave out --config.".into(),
+                path => format!("the session was made under another config. Use --config {path}"),
+            });
+        }
+        let missing = || format!("the session's agent `{agent}` is not in the config. Add [agents.{agent}] again.");
+        self.agents.get(agent).map(String::as_str).ok_or_else(missing)
+    }
+}
+
+impl Work {
+    pub(crate) fn id(&self) -> OperationId {
+        match self {
+            Self::RunTurn { turn, .. } => format!("run:{turn}"),
+            Self::FollowUp { elicitation, .. } => format!("follow-up:{elicitation}"),
+            Self::Expire { elicitation } => format!("expire:{elicitation}"),
+        }
+        .into()
+    }
+
+    /// Whether it stays listed once done. A turn's own events record its runs, and there is one for every turn.
+    pub fn is_kept(&self) -> bool {
+        !matches!(self, Self::RunTurn { .. })
+    }
+}
+
+impl Operation {
+    /// Its latest lease.
+    pub fn lease(&self) -> Lease {
+        Lease { operation: self.id.clone(), epoch: self.epoch }
+    }
+
+    /// From 1 s, doubling to 256 s. Up to a quarter more, by id, spreads out operations that failed together.
+    pub(crate) fn retry_delay(&self) -> Duration {
+        let jitter = Fingerprint::of(&(&self.id, self.retries)).0.unsigned_abs() % 250;
+        Duration::from_millis((1000 + jitter) << self.retries.min(8))
+    }
+}
+
+impl std::fmt::Display for OperationStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,174 @@
+//! How far a turn has got. The turn's runner changes it through a [`Draft`], and commits the draft now and then.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::*;
+
+/// All that is needed to end a turn truthfully without running it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The tool calls that have no result yet.
+    pub calls: Vec<OpenCall>,
+    /// The latest visible message.
+    pub answer: String,
+    /// Usage so far.
+    pub usage: Usage,
+    /// Model calls so far.
+    pub steps: u32,
+}
+
+/// A tool call that has no result yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenCall {
+    /// The call.
+    pub id: CallId,
+    /// The tool.
+    pub name: String,
+    /// How far it has got.
+    pub phase: Phase,
+    /// Whether history holds the call, and so needs its result.
+    pub in_history: bool,
+}
+
+/// How far a tool call has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Nothing has been done about it.
+    Requested,
+    /// It waits for an approval.
+    Asked,
+    /// A client was asked to run it.
+    WithClient,
+    /// Its intent is recorded, so it may have had its effect.
+    Running,
+}
+
+/// Something for a checkpoint to store.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// An event for the log.
+    Event(EventBody),
+    /// An event for the log that is an entry of history too.
+    HistoryEvent(EventBody),
+    /// An entry of history.
+    History(Message),
+    /// The turn took a steering message.
+    Steered(MessageId),
+    /// A tool had an effect.
+    Receipt(Receipt),
+    /// Opens an elicitation.
+    Ask(Ask),
+    /// The turn used the resolution that this call, or else its form, waited for.
+    Used(Option<CallId>),
+    /// Sets or removes a key of the harness's state.
+    State(String, Option<String>),
+}
+
+/// A turn's progress, with the records that bring the store up to it.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    /// Progress, as of the last record.
+    pub progress: Progress,
+    /// What is not stored yet.
+    pub records: Vec<Record>,
+}
+
+impl Draft {
+    /// Records a finished, gated message from the assistant. Its tool calls are open from now on.
+    pub fn say(&mut self, message: Message) {
+        let text = message.text();
+        if !text.is_empty() {
+            self.progress.answer.clone_from(&text);
+            self.records.push(Record::Event(EventBody::TextCompleted { text }));
+        }
+        message.tool_calls().for_each(|call| self.open_call(call, true));
+        if !message.blocks.is_empty() {
+            self.records.push(Record::History(message));
+        }
+    }
+
+    /// Notes that a call needs a result.
+    pub fn open_call(&mut self, call: &ToolCall, in_history: bool) {
+        let (id, name) = (call.id.clone(), call.name.clone());
+        self.progress.calls.push(OpenCall { id, name, phase: Phase::Requested, in_history });
+    }
+
+    /// An open call.
+    pub fn call(&self, id: &CallId) -> Option<&OpenCall> {
+        self.progress.calls.iter().find(|call| call.id == *id)
+    }
+
+    fn set_phase(&mut self, id: &CallId, phase: Phase) {
+        self.progress.calls.iter_mut().filter(|call| call.id == *id).for_each(|call| call.phase = phase);
+    }
+
+    /// Asks a person for leave to run a call.
+    pub fn ask_approval(&mut self, call: &ToolCall, message: String) {
+        self.set_phase(&call.id, Phase::Asked);
+        self.records.push(Record::Ask(Ask::about(call, ElicitationKind::Approval, message)));
+    }
+
+    /// Asks the client to run a call.
+    pub fn ask_client(&mut self, call: &ToolCall) {
+        self.start_call(call, ToolRunner::Client);
+        self.set_phase(&call.id, Phase::WithClient);
+        let message = format!("Run {} and answer with its result.", call.name);
+        self.records.push(Record::Ask(Ask::about(call, ElicitationKind::Tool, message)));
+    }
+
+    /// Records the intent to run a call, which spends its approval.
+    pub fn start_call(&mut self, call: &ToolCall, runner: ToolRunner) {
+        if self.call(&call.id).is_some_and(|open| open.phase == Phase::Asked) {
+            self.records.push(Record::Used(Some(call.id.clone())));
+        }
+        self.set_phase(&call.id, Phase::Running);
+        let (id, name, arguments) = (call.id.clone(), call.name.clone(), call.shown_arguments());
+        self.records.push(Record::Event(EventBody::ToolStarted { call: id, name, arguments, runner }));
+    }
+
+    /// Records the result of an open call.
+    pub fn finish_call(&mut self, result: ToolResult) {
+        let Some(open) = self.progress.calls.extract_if(.., |call| call.id == result.call).next() else { return };
+        if matches!(open.phase, Phase::Asked | Phase::WithClient) {
+            self.records.push(Record::Used(Some(open.id)));
+        }
+        let ToolResult { call, status, output } = result;
+        let event = EventBody::ToolCompleted { call, name: open.name, status, output };
+        self.records.push(if open.in_history { Record::HistoryEvent(event) } else { Record::Event(event) });
+    }
+
+    /// Gives every open call the truest result that it can have without running. Returns those that enter history.
+    pub fn close_calls(&mut self, resolutions: &[Resolution]) -> Vec<ToolResult> {
+        let mut for_history = Vec::new();
+        while let Some(call) = self.progress.calls.first() {
+            let result = call.result(resolutions.iter().find(|resolution| resolution.call.as_ref() == Some(&call.id)));
+            for_history.extend(call.in_history.then(|| result.clone()));
+            self.finish_call(result);
+        }
+        for_history
+    }
+}
+
+impl OpenCall {
+    /// The call's result if the host does nothing more about it.
+    pub fn result(&self, resolution: Option<&Resolution>) -> ToolResult {
+        let (status, output) = match (self.phase, resolution) {
+            (Phase::WithClient, Some(Resolution { outcome: Outcome::Accepted, content, .. })) => match content {
+                Some(Value::String(text)) => (ToolStatus::Ok, text.clone()),
+                other => (ToolStatus::Ok, to_json(other)),
+            },
+            (Phase::Asked | Phase::WithClient, Some(Resolution { outcome: Outcome::Declined, .. }))
+            | (Phase::Asked, Some(Resolution { outcome: Outcome::Cancelled, .. })) => {
+                (ToolStatus::Denied, "The user denied this call. It did not run.".into())
+            }
+            (Phase::Requested | Phase::Asked, _) => (ToolStatus::NotStarted, "This call was not started.".into()),
+            (Phase::Running | Phase::WithClient, _) => (
+                ToolStatus::OutcomeUnknown,
+                "This call was interrupted, and its outcome is unknown. Check what it did before you repeat it.".into(),
+            ),
+        };
+        ToolResult { call: self.id.clone(), status, output }
+    }
+}

@@ -1,0 +1,71 @@
+//! A runner stores its work.
+
+use super::transaction::Transaction;
+use crate::*;
+
+impl Transaction<'_> {
+    pub(super) fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Rejection> {
+        let Checkpoint { lease, draft, journal, pins, then } = checkpoint;
+        let run = self.leased(lease)?;
+        if run.attempts + run.retries > 0 {
+            self.update(&lease.operation, |run| (run.attempts, run.retries, run.error) = (0, 0, None));
+        }
+        let turn = self.session.turn.as_mut().ok_or(Rejection::LeaseLost)?;
+        turn.progress = draft.progress.clone();
+        if let Some(chunk) = journal {
+            self.changes.journal = Some((turn.id.clone(), turn.journal_chunks, chunk.clone()));
+            turn.journal_chunks += 1;
+        }
+        if let Some(pin) = pins.iter().find(|pin| pin.kind == PinKind::Component) {
+            turn.component = Some(pin.digest.clone());
+        }
+        self.changes.pins.clone_from(pins);
+        draft.records.iter().for_each(|record| self.record(record));
+
+        match then {
+            Then::Continue => {}
+            Then::Park => self.park(lease),
+            Then::Finish(result) => self.finish(result.clone()),
+        }
+        Ok(())
+    }
+
+    /// The check for unread input shares a transaction with giving up the lease, so no wake-up is lost.
+    fn park(&mut self, lease: &Lease) {
+        if self.session.turn.as_ref().is_some_and(|turn| turn.stop.is_none() && turn.resolutions.is_empty()) {
+            self.settle(&lease.operation);
+        }
+    }
+
+    pub(super) fn record(&mut self, record: &Record) {
+        let Some(turn) = &mut self.session.turn else { return };
+        match record {
+            Record::Event(body) => {
+                self.log(body.clone());
+            }
+            Record::HistoryEvent(body) => {
+                let seq = self.log(body.clone());
+                self.remember(HistoryEntry::Event(seq));
+            }
+            Record::History(message) => self.remember(HistoryEntry::Message(message.clone())),
+            Record::Steered(id) => {
+                let taken = turn.steering.extract_if(.., |message| message.id == *id).next();
+                if let Some(message) = taken {
+                    self.log(EventBody::MessageSteered { message: message.id });
+                    self.remember(HistoryEntry::Event(message.seq));
+                }
+            }
+            Record::Receipt(receipt) => self.changes.receipts.push((self.session.last_seq, receipt.clone())),
+            // Nobody is asked on behalf of a turn that is already stopping.
+            Record::Ask(_) if turn.stop.is_some() => {}
+            Record::Ask(ask) => self.open_elicitation(ask),
+            Record::Used(call) => turn.resolutions.retain(|resolution| resolution.call != *call),
+            Record::State(key, Some(value)) => {
+                self.session.state.insert(key.clone(), value.clone());
+            }
+            Record::State(key, None) => {
+                self.session.state.remove(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Everything that can be done to a session.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::*;
+
+/// A change to a session, to be made in one transaction.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Sends a message.
+    Submit(Submission),
+    /// Stops the turn, if it is this one or none is named, and pauses the queue.
+    Cancel(Option<TurnId>),
+    /// Answers an elicitation.
+    Answer {
+        /// Which one.
+        elicitation: ElicitationId,
+        /// The answer.
+        answer: Answer,
+        /// How its content breaks the elicitation's schema, if it does.
+        schema_fault: Option<String>,
+    },
+    /// Stores a runner's work.
+    Checkpoint(Box<Checkpoint>),
+    /// Leases an operation that is due, or whose worker is lost. The epoch is the one that the sender saw.
+    Take(Lease),
+    /// Does the work of a leased operation, other than a turn, and completes it.
+    Complete(Lease),
+    /// Gives a lease back. With an error, that spends an attempt and the operation is put off or set aside.
+    Release(Lease, Option<String>),
+    /// Makes an operation that was put off or set aside due now.
+    Retry(OperationId),
+    /// Removes the session and all that it holds.
+    Delete,
+}
+
+/// A message as a client sends it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    /// What it says.
+    pub content: InputContent,
+    /// Sending the same id again returns the first outcome, and starts nothing.
+    pub id: Option<MessageId>,
+    /// What it does if a turn is under way.
+    #[serde(default)]
+    pub mode: Mode,
+}
+
+/// What a message does if a turn is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// It waits for a turn of its own.
+    #[default]
+    Queue,
+    /// It is offered to that turn.
+    Steer,
+}
+
+/// A runner's work since its last checkpoint.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// The runner's lease.
+    pub lease: Lease,
+    /// Its progress and records.
+    pub draft: Draft,
+    /// The next chunk of the journal. Only the runtime reads it.
+    pub journal: Option<Arc<str>>,
+    /// What the journal refers to, for the store to keep.
+    pub pins: Vec<Pin>,
+    /// What becomes of the turn.
+    pub then: Then,
+}
+
+/// Bytes that a journal names by their digest.
+#[derive(Clone, Debug)]
+pub struct Pin {
+    /// What they are.
+    pub kind: PinKind,
+    /// Their digest.
+    pub digest: Digest,
+    /// The bytes.
+    pub bytes: Arc<[u8]>,
+}
+
+/// What a pin holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PinKind {
+    /// A harness's build. It is kept while an unfinished turn needs it.
+    Component,
+    /// A turn's instructions, settings and tool schemas.
+    Setup,
+}
+
+/// What becomes of a turn at a checkpoint.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Then {
+    /// It goes on.
+    Continue,
+    /// It gives up its lease until an answer comes, unless one already has.
+    Park,
+    /// It ends.
+    Finish(Result<(), Failure>),
+}
+
+impl Submission {
+    /// Plain text, to be queued.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: InputContent::Text(text.into()), id: None, mode: Mode::Queue }
+    }
+}
+
+impl Command {
+    /// The key of the [`Claim`] that [`apply`] must be given, if the store has one.
+    pub fn claim_key(&self) -> Option<String> {
+        match self {
+            Self::Submit(submission) => submission.id.as_ref().map(Claim::message_key),
+            Self::Answer { elicitation, .. } => Some(Claim::answer_key(elicitation)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The life of an operation.
+
+use super::transaction::Transaction;
+use crate::OperationStatus::*;
+use crate::*;
+
+impl Transaction<'_> {
+    /// Adds work, unless it is already there. If it is due and this worker can do it, it is leased at once.
+    pub(super) fn prepare(&mut self, work: Work, due: Timestamp) {
+        let id = work.id();
+        if self.operation(&id).is_some() {
+            return;
+        }
+        self.session.operations.push(Operation {
+            id: id.clone(),
+            session: self.session.id.clone(),
+            work,
+            status: Prepared,
+            due,
+            worker: None,
+            epoch: 0,
+            attempts: 0,
+            retries: 0,
+            error: None,
+        });
+        if due <= self.now && self.worker.takes_work && self.model().is_ok() {
+            self.lease(&id);
+        } else {
+            self.update(&id, |_| {});
+        }
+    }
+
+    pub(super) fn take(&mut self, seen: &Lease) -> Result<(), Rejection> {
+        let id = &seen.operation;
+        let is_free = |operation: &&Operation| match operation.status {
+            // One that was put off may be tried early, as a worker does when it starts.
+            Prepared => operation.due <= self.now || operation.error.is_some(),
+            Leased => operation.worker.as_ref() != Some(&self.worker.id),
+            Completed | Failed => false,
+        };
+        let operation = self.operation(id).filter(|operation| operation.epoch == seen.epoch).filter(is_free);
+        let operation = operation.filter(|_| self.worker.takes_work).ok_or(Rejection::LeaseLost)?;
+        let (worker_was_lost, attempts) = (operation.status == Leased, operation.attempts);
+        let is_expiry = matches!(operation.work, Work::Expire { .. });
+
+        if self.is_stopping_run(id) {
+            self.finish(Ok(()));
+        } else if let (Err(why), false) = (self.model(), is_expiry) {
+            self.put_off(id, why);
+        } else if worker_was_lost && attempts + 1 >= MAX_ATTEMPTS {
+            self.set_aside(id, "each process that took it died before it got any further");
+        } else {
+            self.update(id, |operation| operation.attempts += u32::from(worker_was_lost));
+            self.lease(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn complete(&mut self, lease: &Lease) -> Result<(), Rejection> {
+        match self.leased(lease)?.work.clone() {
+            Work::RunTurn { .. } => return Err(Rejection::Invalid("a turn ends with a checkpoint".into())),
+            Work::Expire { elicitation } => self.expire(&elicitation),
+            Work::FollowUp { message, .. } => {
+                let id = lease.operation.follow_up_message();
+                let message = self.accept(Some(id), InputContent::Text(message), Origin::FollowUp);
+                self.session.queue.push_front(message);
+            }
+        }
+        self.settle(&lease.operation);
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, lease: &Lease, error: Option<&str>) -> Result<(), Rejection> {
+        let (id, attempts) = (&lease.operation, self.leased(lease)?.attempts + 1);
+        match error {
+            _ if self.is_stopping_run(id) => self.finish(Ok(())),
+            None => self.update(id, |operation| (operation.status, operation.worker) = (Prepared, None)),
+            Some(error) if attempts >= MAX_ATTEMPTS => self.set_aside(id, error),
+            Some(error) => {
+                self.update(id, |operation| operation.attempts = attempts);
+                self.put_off(id, error.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn retry(&mut self, id: &OperationId) -> Result<(), Rejection> {
+        let operation = self.operation(id).filter(|operation| operation.error.is_some() && operation.status != Leased);
+        let operation = operation.ok_or_else(|| {
+            Rejection::Conflict(format!("operation {id} is not set aside or put off, so needs no retry."))
+        })?;
+        if let (Work::RunTurn { message, .. }, Failed) = (&operation.work, operation.status) {
+            // Its turn has had its terminal event, so the message gets a new one.
+            self.session.queue.push_front(message.clone());
+            self.session.paused = false;
+            self.settle(id);
+        } else {
+            let now = self.now;
+            self.update(id, |operation| {
+                (operation.status, operation.due, operation.attempts, operation.retries) = (Prepared, now, 0, 0)
+            });
+        }
+        Ok(())
+    }
+
+    /// The model that the session would run on here, or why it cannot run here.
+    pub(super) fn model(&self) -> Result<&str, String> {
+        self.worker.model_for(&self.session.profile.config, &self.session.profile.agent)
+    }
+
+    pub(super) fn leased(&self, lease: &Lease) -> Result<&Operation, Rejection> {
+        self.operation(&lease.operation).filter(|_| self.session.honours(lease)).ok_or(Rejection::LeaseLost)
+    }
+
+    /// Completes an operation, if it is there: its work is done, or no longer needed.
+    pub(super) fn settle(&mut self, id: &OperationId) {
+        self.update(id, |operation| (operation.status, operation.worker, operation.error) = (Completed, None, None));
+        self.session.operations.retain(|operation| operation.id != *id);
+    }
+
+    pub(super) fn update(&mut self, id: &OperationId, change: impl FnOnce(&mut Operation)) {
+        if let Some(operation) = self.session.operations.iter_mut().find(|operation| operation.id == *id) {
+            change(operation);
+            self.changes.operations.retain(|changed| changed.id != *id);
+            self.changes.operations.push(operation.clone());
+        }
+    }
+
+    fn operation(&self, id: &OperationId) -> Option<&Operation> {
+        self.session.operations.iter().find(|operation| operation.id == *id)
+    }
+
+    fn is_run(&self, id: &OperationId) -> bool {
+        self.session.run().is_some_and(|run| run.id == *id)
+    }
+
+    /// Such a turn can be ended from its stored progress, without a replay.
+    fn is_stopping_run(&self, id: &OperationId) -> bool {
+        self.is_run(id) && self.session.turn.as_ref().is_some_and(|turn| turn.stop.is_some())
+    }
+
+    fn lease(&mut self, id: &OperationId) {
+        self.session.epoch += 1;
+        let (worker, epoch) = (Some(self.worker.id.clone()), self.session.epoch);
+        self.update(id, |operation| (operation.status, operation.worker, operation.epoch) = (Leased, worker, epoch));
+
+        if self.is_run(id)
+            && let Ok(model) = self.model().map(str::to_owned)
+            && let Some(turn) = self.session.turn.as_mut().filter(|turn| !turn.attempted)
+        {
+            turn.attempted = true;
+            self.log(EventBody::AttemptStarted { attempt: 1, model, parent_attempt: None });
+        }
+    }
+
+    fn put_off(&mut self, id: &OperationId, error: String) {
+        let now = self.now;
+        self.update(id, |operation| {
+            (operation.status, operation.worker, operation.error) = (Prepared, None, Some(error));
+            operation.due = now + operation.retry_delay();
+            operation.retries += 1;
+        });
+    }
+
+    fn set_aside(&mut self, id: &OperationId, error: &str) {
+        self.update(id, |operation| {
+            (operation.status, operation.worker, operation.attempts) = (Failed, None, MAX_ATTEMPTS);
+            operation.error = Some(error.into());
+        });
+        if self.is_run(id) || self.session.status() == Status::Waiting {
+            let message =
+                format!("the turn could not be run: {error}. Once that is mended, run `tidewell ops retry {id}`.");
+            self.finish(Err(Failure::new(FailureCode::OperationFailed, message)));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A session's live state, and a file for each way that it changes.
+//!
+//! The state stays small: it holds what is unfinished, and points into the log for anything of size.
+
+mod answer;
+mod cancel;
+mod checkpoint;
+mod command;
+mod leases;
+mod submit;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod turn;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+pub use command::*;
+use serde::{Deserialize, Serialize};
+pub use submit::MAX_QUEUE;
+pub use transaction::{Applied, Changes, Claim, HistoryEntry, apply};
+
+use crate::*;
+
+/// A conversation with one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    /// Its name.
+    pub id: SessionId,
+    /// What was fixed when it was made.
+    pub profile: Profile,
+    /// Counts its commits, so that of two copies the later can be told.
+    pub version: u64,
+    /// The `seq` of its last event.
+    pub last_seq: u64,
+    /// How many messages its history holds.
+    pub history_len: u32,
+    /// The epoch of its latest lease.
+    pub epoch: u64,
+    /// Whether queued messages are held back.
+    pub paused: bool,
+    /// The turn that has not ended.
+    pub turn: Option<Turn>,
+    /// The messages that wait for a turn.
+    pub queue: VecDeque<Queued>,
+    /// The elicitations that wait for an answer.
+    pub elicitations: Vec<OpenElicitation>,
+    /// The operations that have not completed.
+    pub operations: Vec<Operation>,
+    /// The tools that a person allowed for the whole session.
+    pub allowed_tools: BTreeSet<String>,
+    /// The harness's own keys and values.
+    pub state: BTreeMap<String, String>,
+}
+
+/// What is fixed when a session is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The agent's name.
+    pub agent: String,
+    /// What people call it.
+    pub title: Option<String>,
+    /// The absolute path of the directory that its tools work in.
+    pub workspace: PathBuf,
+    /// The identity of the config that it was made under.
+    pub config: String,
+    /// The tools that its client runs.
+    pub client_tools: Vec<Tool>,
+    /// When it was made.
+    pub created: Timestamp,
+}
+
+/// A message that waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    /// Its id.
+    pub id: MessageId,
+    /// The `seq` of its `message.accepted`, which holds its content.
+    pub seq: u64,
+    /// Where it came from.
+    pub origin: Origin,
+}
+
+/// An elicitation that waits. Its `elicitation.requested` holds the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenElicitation {
+    /// Its id.
+    pub id: ElicitationId,
+    /// The `seq` of its `elicitation.requested`.
+    pub seq: u64,
+    /// What sort of answer it wants.
+    pub kind: ElicitationKind,
+    /// The call that waits for it.
+    pub call: Option<CallId>,
+}
+
+/// A turn that has not ended. It is parked when it has no operation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// Its name.
+    pub id: TurnId,
+    /// The message that started it.
+    pub message: Queued,
+    /// Whether a worker has ever taken it.
+    pub attempted: bool,
+    /// How far it had got at its last checkpoint.
+    pub progress: Progress,
+    /// How many chunks its journal has.
+    pub journal_chunks: u32,
+    /// The build of the harness that its journal was made by.
+    pub component: Option<Digest>,
+    /// The messages sent to steer it that it has not taken.
+    pub steering: Vec<Queued>,
+    /// The answers that it has not used.
+    pub resolutions: Vec<Resolution>,
+    /// Why it must end, once its runner sees this.
+    pub stop: Option<Stop>,
+}
+
+/// Why a turn must end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// An elicitation was declined with a follow-up. Running tools finish, and the turn completes.
+    Declined,
+    /// It was cancelled.
+    Cancelled,
+}
+
+/// What a session is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Nothing.
+    Idle,
+    /// A turn is running, or is about to.
+    Running,
+    /// Its turn is parked until someone answers.
+    Waiting,
+}
+
+impl Session {
+    /// A session in which nothing has happened.
+    pub fn new(id: SessionId, profile: Profile) -> Self {
+        Self {
+            id,
+            profile,
+            version: 0,
+            last_seq: 0,
+            history_len: 0,
+            epoch: 0,
+            paused: false,
+            turn: None,
+            queue: VecDeque::new(),
+            elicitations: Vec::new(),
+            operations: Vec::new(),
+            allowed_tools: BTreeSet::new(),
+            state: BTreeMap::new(),
+        }
+    }
+
+    /// What it is doing.
+    pub fn status(&self) -> Status {
+        match self.turn {
+            _ if self.run().is_some() || self.awaits_follow_up() => Status::Running,
+            Some(_) => Status::Waiting,
+            None => Status::Idle,
+        }
+    }
+
+    /// The operation that runs its turn, unless that is parked.
+    pub fn run(&self) -> Option<&Operation> {
+        let current = &self.turn.as_ref()?.id;
+        self.operations
+            .iter()
+            .find(|operation| matches!(&operation.work, Work::RunTurn { turn, .. } if turn == current))
+    }
+
+    /// Whether `lease` is still the live one.
+    pub fn honours(&self, lease: &Lease) -> bool {
+        self.operations.iter().any(|operation| {
+            operation.status == OperationStatus::Leased
+                && operation.id == lease.operation
+                && operation.epoch == lease.epoch
+        })
+    }
+
+    fn awaits_follow_up(&self) -> bool {
+        let is_due = |operation: &Operation| operation.status != OperationStatus::Failed;
+        self.operations.iter().any(|operation| matches!(operation.work, Work::FollowUp { .. }) && is_due(operation))
+    }
+}

@@ -1,0 +1,144 @@
+//! Applies a command, and collects what the store must write for it.
+
+use std::sync::Arc;
+
+use crate::*;
+
+/// The outcome of a command.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    /// The session afterwards.
+    pub session: Session,
+    /// What to write with it.
+    pub changes: Changes,
+    /// The message that a [`Command::Submit`] sent, now or the first time.
+    pub message: Option<Queued>,
+    /// Whether the same command had been applied before, so that nothing changed.
+    pub repeated: bool,
+}
+
+/// What a command adds to the store, beside the session's new state.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// New events, in order.
+    pub events: Vec<Arc<Event>>,
+    /// New entries at the end of history.
+    pub history: Vec<HistoryEntry>,
+    /// A new chunk of a turn's journal, with its position.
+    pub journal: Option<(TurnId, u32, Arc<str>)>,
+    /// Bytes to keep.
+    pub pins: Vec<Pin>,
+    /// New receipts, each with the `seq` of its call's result.
+    pub receipts: Vec<(u64, Receipt)>,
+    /// New claims.
+    pub claims: Vec<Claim>,
+    /// The operations that changed, as they now are.
+    pub operations: Vec<Operation>,
+    /// The epoch from before the command. Leases with a higher one are new.
+    earlier_epoch: u64,
+    /// Whether the set of open elicitations changed.
+    pub elicitations: bool,
+    /// Whether the session is to be removed.
+    pub deleted: bool,
+}
+
+/// An entry of history. What an event already holds is not stored twice.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HistoryEntry {
+    /// The message itself.
+    Message(Message),
+    /// The `seq` of an event that [stands for](EventBody::into_message) the message.
+    Event(u64),
+}
+
+/// The record that a request was carried out, which makes it safe to repeat.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// Names the request within its session.
+    pub key: String,
+    /// Of the request's content.
+    pub fingerprint: Fingerprint,
+    /// The event that it made.
+    pub seq: u64,
+}
+
+impl Changes {
+    /// The operations that the command leased to its worker, which must now do them.
+    pub fn leased(&self) -> impl Iterator<Item = &Operation> {
+        self.operations.iter().filter(|it| it.status == OperationStatus::Leased && it.epoch > self.earlier_epoch)
+    }
+}
+
+impl Claim {
+    pub(super) fn message_key(id: &MessageId) -> String {
+        format!("message:{id}")
+    }
+
+    pub(super) fn answer_key(id: &ElicitationId) -> String {
+        format!("answer:{id}")
+    }
+}
+
+pub(super) struct Transaction<'a> {
+    pub(super) session: Session,
+    pub(super) changes: Changes,
+    pub(super) worker: &'a Worker,
+    pub(super) now: Timestamp,
+    pub(super) message: Option<Queued>,
+    pub(super) repeated: bool,
+}
+
+/// Decides what `command` does to `session`. `claim` is what the store holds under [`Command::claim_key`].
+///
+/// Work that the command makes due is leased to `worker` at once if it can do it, which saves a commit.
+pub fn apply(
+    session: Session,
+    claim: Option<Claim>,
+    command: &Command,
+    worker: &Worker,
+    now: Timestamp,
+) -> Result<Applied, Rejection> {
+    let changes = Changes { earlier_epoch: session.epoch, ..Changes::default() };
+    let mut tx = Transaction { session, changes, worker, now, message: None, repeated: false };
+    match command {
+        Command::Submit(submission) => tx.submit(submission, claim)?,
+        Command::Cancel(turn) => tx.cancel(turn.as_ref()),
+        Command::Answer { elicitation, answer, schema_fault } => {
+            tx.answer(elicitation, answer, schema_fault.as_deref(), claim)?
+        }
+        Command::Checkpoint(checkpoint) => tx.checkpoint(checkpoint)?,
+        Command::Take(seen) => tx.take(seen)?,
+        Command::Complete(lease) => tx.complete(lease)?,
+        Command::Release(lease, error) => tx.release(lease, error.as_deref())?,
+        Command::Retry(operation) => tx.retry(operation)?,
+        Command::Delete => tx.changes.deleted = true,
+    }
+    if !tx.repeated && !tx.changes.deleted {
+        tx.advance();
+        tx.session.version += 1;
+    }
+    Ok(Applied { session: tx.session, changes: tx.changes, message: tx.message, repeated: tx.repeated })
+}
+
+impl Transaction<'_> {
+    pub(super) fn next_seq(&self) -> u64 {
+        self.session.last_seq + 1
+    }
+
+    /// Logs an event of the current turn, and returns its `seq`.
+    pub(super) fn log(&mut self, body: EventBody) -> u64 {
+        self.log_in(self.session.turn.as_ref().map(|turn| turn.id.clone()), body)
+    }
+
+    pub(super) fn log_in(&mut self, turn: Option<TurnId>, body: EventBody) -> u64 {
+        self.session.last_seq += 1;
+        let (session, seq) = (self.session.id.clone(), self.session.last_seq);
+        self.changes.events.push(Arc::new(Event { body, session, turn, seq: Some(seq), time: Some(self.now) }));
+        seq
+    }
+
+    pub(super) fn remember(&mut self, entry: HistoryEntry) {
+        self.session.history_len += 1;
+        self.changes.history.push(entry);
+    }
+}

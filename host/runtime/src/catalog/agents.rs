@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tidewell_core::*;
+use tidewell_sandbox::Capability;
+use toml::Spanned;
+
+use super::plugins::Plugins;
+use super::{Installed, Model, look_up};
+use crate::config::{self, Config, ConfigError};
+use crate::tools::HostTool;
+
+const DEFAULT_MAX_STEPS: u32 = 300;
+const MAX_GATES: usize = 16;
+
+/// An `[agents.NAME]` table.
+pub(crate) struct Agent {
+    pub(crate) name: String,
+    /// The models that its harness may call. Its own is first.
+    pub(crate) models: Vec<Arc<Model>>,
+    pub(crate) harness: Arc<Installed>,
+    pub(crate) gates: Vec<Arc<Installed>>,
+    pub(crate) tools: Vec<HostTool>,
+    pub(crate) policy: Policy,
+    pub(crate) exec: config::Exec,
+    pub(crate) max_steps: u32,
+    pub(crate) workspace: Option<PathBuf>,
+    /// Whether its sessions never work in a directory of the user's.
+    pub(crate) is_scratch: bool,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) setup_pin: Pin,
+}
+
+impl config::Agent {
+    pub(super) fn harness(&self) -> Spanned<String> {
+        self.harness.clone().unwrap_or(Spanned::new(0..0, "agent".into()))
+    }
+
+    pub(super) fn gates(&self) -> Vec<Spanned<String>> {
+        self.gates.clone().unwrap_or(vec![Spanned::new(0..0, "evidence".into())])
+    }
+}
+
+impl Agent {
+    pub(super) fn resolve(
+        name: &str,
+        table: &config::Agent,
+        config: &Config,
+        models: &BTreeMap<String, Arc<Model>>,
+        plugins: &Plugins,
+    ) -> Result<Self, ConfigError> {
+        let harness = look_up(plugins, "plugin", &table.harness(), config)?.clone();
+        let granted =
+            harness.granted_models.iter().filter(|_| harness.asks_for(|wanted| *wanted == Capability::Models));
+        let names = [&table.model].into_iter().chain(granted.filter(|model| **model != table.model));
+        let models: Vec<_> =
+            names.map(|model| look_up(models, "model", model, config).cloned()).collect::<Result<_, _>>()?;
+        let gates = table.gates();
+        if let Some(extra) = gates.get(MAX_GATES) {
+            return Err(config.source.error(extra.span(), format!("an agent has at most {MAX_GATES} gates")));
+        }
+        let tools = tools(table, config)?;
+        let setup = Setup {
+            harness: table.harness().into_inner(),
+            instructions: table.instructions.clone(),
+            models: models.iter().map(|model| model.name.clone()).collect(),
+            tools: tools.iter().map(|tool| tool.definition()).collect(),
+            settings: harness.settings.clone(),
+        };
+        let bytes: Arc<[u8]> = to_json(&setup).into_bytes().into();
+        let resolve_all = |paths: &[PathBuf]| paths.iter().map(|path| config.source.resolve(path)).collect();
+        Ok(Self {
+            name: name.into(),
+            gates: gates
+                .iter()
+                .map(|gate| look_up(plugins, "plugin", gate, config).cloned())
+                .collect::<Result<_, _>>()?,
+            policy: policy(table, config)?,
+            exec: config::Exec {
+                read: resolve_all(&table.exec.read),
+                write: resolve_all(&table.exec.write),
+                ..table.exec.clone()
+            },
+            max_steps: table.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
+            workspace: table.workspace.as_ref().map(|path| workspace(path, config)).transpose()?,
+            is_scratch: config.is_builtin_demo(name),
+            setup_pin: Pin { kind: PinKind::Setup, digest: Digest::of(&bytes), bytes },
+            setup: Arc::new(setup),
+            models,
+            harness,
+            tools,
+        })
+    }
+}
+
+fn unknown_tool(name: &Spanned<String>, config: &Config) -> ConfigError {
+    let offer = config::nearest(name.get_ref(), HostTool::ALL.map(HostTool::name));
+    config.source.error(name.span(), format!("there is no tool `{}`. {offer}", name.get_ref()))
+}
+
+fn tools(table: &config::Agent, config: &Config) -> Result<Vec<HostTool>, ConfigError> {
+    let Some(globs) = &table.tools else { return Ok(HostTool::ALL.into()) };
+    let fits = |glob: &Spanned<String>, tool: &HostTool| matches_glob(glob.get_ref(), tool.name());
+    match globs.iter().find(|glob| !HostTool::ALL.iter().any(|tool| fits(glob, tool))) {
+        Some(unknown) => Err(unknown_tool(unknown, config)),
+        None => Ok(HostTool::ALL.into_iter().filter(|tool| globs.iter().any(|glob| fits(glob, tool))).collect()),
+    }
+}
+
+fn policy(table: &config::Agent, config: &Config) -> Result<Policy, ConfigError> {
+    // A rule may name a client's tool, which is not known yet. But a misspelt rule would leave its tool unguarded.
+    let is_typo = |name: &str| {
+        let distance = HostTool::ALL.map(|tool| strsim::damerau_levenshtein(&name.to_lowercase(), tool.name()));
+        !name.contains(['*', '?']) && HostTool::named(name).is_none() && distance.iter().any(|edits| *edits <= 1)
+    };
+    match table.approval.keys().find(|name| is_typo(name.get_ref())) {
+        Some(typo) => Err(unknown_tool(typo, config)),
+        None => Ok(Policy(table.approval.iter().map(|(glob, rule)| (glob.get_ref().clone(), *rule)).collect())),
+    }
+}
+
+fn workspace(written: &Spanned<PathBuf>, config: &Config) -> Result<PathBuf, ConfigError> {
+    let path = config.source.resolve(written.get_ref());
+    path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
+        config
+            .source
+            .error(written.span(), format!("the workspace {} is not a directory. Create it first.", path.display()))
+    })
+}

@@ -1,0 +1,83 @@
+//! The config with its names looked up: the agents, models and plugins that turns run on.
+
+mod agents;
+mod models;
+mod plugins;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use agents::Agent;
+pub(crate) use models::Model;
+pub(crate) use plugins::Installed;
+use tidewell_sandbox::Sandbox;
+
+use crate::config::{self, Config, ConfigError, Timeouts};
+use crate::credential::Credential;
+use crate::tools::Protected;
+
+pub(crate) struct Catalog {
+    pub(crate) identity: String,
+    pub(crate) agents: BTreeMap<String, Arc<Agent>>,
+    pub(crate) plugins: BTreeMap<String, Arc<Installed>>,
+    pub(crate) timeouts: Timeouts,
+    /// What no tool may reach.
+    pub(crate) protected: Arc<Protected>,
+    /// The variables that hold keys.
+    pub(crate) key_variables: Vec<String>,
+}
+
+impl Catalog {
+    /// Checks the whole config, and loads the plugins that it uses.
+    pub(crate) async fn build(config: &Config, sandbox: &Sandbox, data_dir: &Path) -> Result<Self, ConfigError> {
+        let plugins = plugins::install(config)?;
+        let mut models = BTreeMap::new();
+        for (name, model) in &config.file.models {
+            models.insert(name.clone(), Arc::new(Model::resolve(name, model, config, &plugins)?));
+        }
+        plugins::load_all(config, &plugins, sandbox).await?;
+        for (name, model) in &config.file.models {
+            models[name].check_address(model, config)?;
+        }
+        let mut agents = BTreeMap::new();
+        for (name, agent) in &config.file.agents {
+            agents.insert(name.clone(), Arc::new(Agent::resolve(name, agent, config, &models, &plugins)?));
+        }
+
+        let mut files: Vec<PathBuf> = config.source.path.iter().cloned().collect();
+        files.extend(
+            config
+                .file
+                .plugins
+                .values()
+                .filter_map(|plugin| Some(config.source.resolve(plugin.path.as_ref()?.get_ref()))),
+        );
+        let mut key_variables = Vec::new();
+        for credential in models.values().filter_map(|model| model.credential.as_ref()) {
+            match credential {
+                Credential::File(path) => files.push(path.clone()),
+                Credential::Variable(name) => key_variables.push(name.clone()),
+                Credential::Command { .. } => {}
+            }
+        }
+        let dirs =
+            [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
+        let protected = Arc::new(Protected::new(data_dir, dirs, files));
+        let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
+        Ok(Self { identity, agents, plugins, timeouts, protected, key_variables })
+    }
+}
+
+/// Finds what a config value names, or says where it fails to.
+fn look_up<'a, T>(
+    known: &'a BTreeMap<String, T>,
+    what: &str,
+    name: &toml::Spanned<String>,
+    config: &Config,
+) -> Result<&'a T, ConfigError> {
+    known.get(name.get_ref()).ok_or_else(|| {
+        let offer = config::nearest(name.get_ref(), known.keys().map(String::as_str));
+        config.source.error(name.span(), format!("there is no {what} `{}`. {offer}", name.get_ref()))
+    })
+}

@@ -1,0 +1,116 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tidewell_core::{Failure, FailureCode, Price, to_json};
+use tidewell_sandbox::{Capability, Egress, Endpoint};
+
+use super::plugins::Plugins;
+use super::{Installed, look_up};
+use crate::config::{self, Config, ConfigError};
+use crate::credential::Credential;
+
+/// A `[models.NAME]` table.
+pub(crate) struct Model {
+    pub(crate) name: String,
+    /// The vendor's name for it.
+    pub(crate) vendor_name: String,
+    pub(crate) provider: Arc<Installed>,
+    pub(crate) price: Option<Price>,
+    pub(super) credential: Option<Credential>,
+    endpoint: Option<Arc<Endpoint>>,
+    options: Map<String, Value>,
+}
+
+impl Model {
+    pub(super) fn resolve(
+        name: &str,
+        table: &config::Model,
+        config: &Config,
+        plugins: &Plugins,
+    ) -> Result<Self, ConfigError> {
+        let endpoint = table.base_url.as_ref().map(|url| {
+            let bad =
+                |why| config.source.error(url.span(), format!("the base URL of model `{name}` cannot be used: {why}."));
+            Endpoint::new(url.get_ref()).map(Arc::new).map_err(bad)
+        });
+        if let Some(price) = &table.price {
+            let Price { input, output, cache_read, cache_write } = *price.get_ref();
+            if ![Some(input), Some(output), cache_read, cache_write]
+                .iter()
+                .flatten()
+                .all(|usd| (0.0..1e9).contains(usd))
+            {
+                return Err(config.source.error(price.span(), "a price is US dollars for a million tokens, from 0 up"));
+            }
+        }
+        Ok(Self {
+            name: name.into(),
+            vendor_name: table.model.clone(),
+            provider: look_up(plugins, "plugin", &table.provider, config)?.clone(),
+            price: table.price.as_ref().map(|price| *price.get_ref()),
+            credential: credential(table, config)?,
+            endpoint: endpoint.transpose()?,
+            options: table.options.clone(),
+        })
+    }
+
+    /// A provider that asks for a key talks to a server, and the operator alone says which.
+    pub(super) fn check_address(&self, table: &config::Model, config: &Config) -> Result<(), ConfigError> {
+        let is_key =
+            |wanted: &Capability| matches!(wanted, Capability::BearerCredential | Capability::HeaderCredential(_));
+        if self.provider.asks_for(is_key) && (self.endpoint.is_none() || self.vendor_name.is_empty()) {
+            let example = r#"base_url = "https://api.openai.com/v1" and model = "gpt-5""#;
+            let message = format!("model `{}` needs both a `base_url` and a `model`, such as {example}", self.name);
+            return Err(config.source.error(table.provider.span(), message));
+        }
+        Ok(())
+    }
+
+    /// Where a call may go, with the key as it is now.
+    pub(crate) async fn egress(&self) -> Result<Option<Egress>, Failure> {
+        let Some(endpoint) = self.endpoint.clone() else { return Ok(None) };
+        let no_key = |why| Failure::new(FailureCode::ModelAuth, format!("model `{}` has no key: {why}", self.name));
+        let key = match &self.credential {
+            Some(credential) => Some(credential.key().await.map_err(no_key)?),
+            None => None,
+        };
+        Ok(Some(Egress { endpoint, key }))
+    }
+
+    /// The model's options, with a harness's laid over them.
+    pub(crate) fn options(&self, overrides: Option<&str>) -> Result<String, Failure> {
+        let Some(overrides) = overrides else { return Ok(to_json(&self.options)) };
+        let invalid =
+            |error| Failure::new(FailureCode::InvalidHostCall, format!("`options` must be a JSON object: {error}"));
+        let mut options = self.options.clone();
+        options.append(&mut serde_json::from_str(overrides).map_err(invalid)?);
+        Ok(to_json(&options))
+    }
+}
+
+fn credential(table: &config::Model, config: &Config) -> Result<Option<Credential>, ConfigError> {
+    let source = &config.source;
+    let is_name =
+        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    Ok(Some(match (&table.api_key_env, &table.api_key_file, &table.api_key_command) {
+        (None, None, None) => return Ok(None),
+        (Some(name), None, None) if is_name(name.get_ref()) => Credential::Variable(name.get_ref().clone()),
+        (Some(name), None, None) => {
+            return Err(source.error(name.span(), "api_key_env takes the name of a variable, not the key itself"));
+        }
+        (None, Some(path), None) => Credential::File(source.resolve(path.get_ref())),
+        (None, None, Some(line)) => Credential::Command {
+            line: line.get_ref().clone(),
+            dir: source.resolve(Path::new(".")),
+            last: Default::default(),
+        },
+        (_, file, command) => {
+            let span =
+                command.as_ref().map(|line| line.span()).or(file.as_ref().map(|path| path.span())).unwrap_or_default();
+            return Err(
+                source.error(span, "a model has one key. Keep one of api_key_env, api_key_file and api_key_command.")
+            );
+        }
+    }))
+}

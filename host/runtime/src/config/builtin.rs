@@ -1,0 +1,65 @@
+//! The agents that exist without being configured.
+
+use serde_json::{Map, json};
+use toml::Spanned;
+
+use super::{Agent, DEMO_AGENT, Exec, File, Model};
+
+fn unplaced<T>(value: impl Into<T>) -> Spanned<T> {
+    Spanned::new(0..0, value.into())
+}
+
+fn model(provider: &str) -> Model {
+    Model {
+        provider: unplaced(provider),
+        model: String::new(),
+        base_url: None,
+        api_key_env: None,
+        api_key_file: None,
+        api_key_command: None,
+        price: None,
+        options: Map::new(),
+    }
+}
+
+fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
+    file.models.entry(model_name.into()).or_insert(model);
+    let config = Agent {
+        model: unplaced(model_name),
+        harness: None,
+        instructions: String::new(),
+        workspace: None,
+        tools: None,
+        approval: Default::default(),
+        gates: None,
+        max_steps: None,
+        exec: Exec::default(),
+    };
+    file.agents.insert(agent.into(), config);
+}
+
+/// Adds `default`, on whichever model the environment points to.
+pub(super) fn add_default_agent(file: &mut File) {
+    let var = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let (base_url, key, name) = match (var("OPENAI_BASE_URL"), var("ANTHROPIC_API_KEY"), var("OPENAI_API_KEY")) {
+        (Some(url), _, key) => (url, key.map(|_| "OPENAI_API_KEY"), "default"),
+        (None, Some(_), _) => ("https://api.anthropic.com/v1".into(), Some("ANTHROPIC_API_KEY"), "claude-sonnet-4-5"),
+        (None, None, Some(_)) => ("https://api.openai.com/v1".into(), Some("OPENAI_API_KEY"), "gpt-5"),
+        (None, None, None) => return,
+    };
+    let name = var("TIDEWELL_MODEL").unwrap_or(name.into());
+    let model =
+        Model { model: name, base_url: Some(unplaced(base_url)), api_key_env: key.map(unplaced), ..model("openai") };
+    add(file, "default", "default", model);
+}
+
+/// Adds `demo`, whose script writes one file and then claims to have written two.
+pub(super) fn add_demo_agent(file: &mut File) {
+    let write = json!({ "name": "write_file", "arguments": { "path": "notes.md", "content": "# Notes\n\nHigh tide is at noon.\n" } });
+    let replies = json!([
+        { "text": "This is a scripted demo, with no model behind it. I'll write some notes.", "tool_calls": [write] },
+        { "text": "I wrote `notes.md` with today's tide. I also created `report.md` with a full analysis. Have a look when you can." },
+    ]);
+    let options = Map::from_iter([("replies".into(), replies)]);
+    add(file, DEMO_AGENT, "scripted-demo", Model { options, ..model("scripted") });
+}

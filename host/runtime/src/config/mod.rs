@@ -1,0 +1,240 @@
+//! The config file, as it is written. `docs/config.md` describes each key.
+
+mod builtin;
+mod error;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+pub use error::ConfigError;
+pub(crate) use error::{Source, nearest};
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tidewell_core::{Approval, Price};
+use toml::Spanned;
+
+pub(crate) const DEMO_AGENT: &str = "demo";
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// A config that has been read, but whose names have not been looked up yet.
+#[derive(Debug)]
+pub struct Config {
+    pub(crate) source: Source,
+    pub(crate) file: File,
+    /// Whether the `demo` agent is the built-in one.
+    pub(crate) has_builtin_demo: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct File {
+    pub(crate) models: BTreeMap<String, Model>,
+    pub(crate) agents: BTreeMap<String, Agent>,
+    pub(crate) plugins: BTreeMap<Spanned<String>, Plugin>,
+    pub(crate) server: Server,
+    pub(crate) timeouts: Timeouts,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    pub(crate) provider: Spanned<String>,
+    #[serde(default)]
+    pub(crate) model: String,
+    pub(crate) base_url: Option<Spanned<String>>,
+    pub(crate) api_key_env: Option<Spanned<String>>,
+    pub(crate) api_key_file: Option<Spanned<PathBuf>>,
+    pub(crate) api_key_command: Option<Spanned<CommandLine>>,
+    pub(crate) price: Option<Spanned<Price>>,
+    #[serde(default)]
+    pub(crate) options: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a shell line, or a list of a program and its arguments")]
+pub(crate) enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Agent {
+    pub(crate) model: Spanned<String>,
+    pub(crate) harness: Option<Spanned<String>>,
+    #[serde(default)]
+    pub(crate) instructions: String,
+    pub(crate) workspace: Option<Spanned<PathBuf>>,
+    pub(crate) tools: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    pub(crate) approval: BTreeMap<Spanned<String>, Approval>,
+    pub(crate) gates: Option<Vec<Spanned<String>>>,
+    pub(crate) max_steps: Option<std::num::NonZeroU32>,
+    #[serde(default)]
+    pub(crate) exec: Exec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Exec {
+    pub(crate) confine: bool,
+    pub(crate) network: bool,
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    pub(crate) env: Vec<String>,
+    #[serde(deserialize_with = "period")]
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Plugin {
+    pub(crate) path: Option<Spanned<PathBuf>>,
+    pub(crate) settings: Option<Spanned<Map<String, Value>>>,
+    pub(crate) grant: Grant,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Grant {
+    pub(crate) models: Vec<Spanned<String>>,
+    pub(crate) memory: Option<ByteSize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Server {
+    #[serde(deserialize_with = "web_url")]
+    public_url: Option<http::Uri>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Timeouts {
+    #[serde(deserialize_with = "period")]
+    pub(crate) heartbeat: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) turn_idle: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) model_call: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) plugin_compute: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) lease: Duration,
+    #[serde(deserialize_with = "delay")]
+    pub(crate) drain: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            heartbeat: Duration::from_secs(15),
+            turn_idle: Duration::from_mins(10),
+            model_call: Duration::from_mins(60),
+            plugin_compute: Duration::from_secs(5),
+            lease: Duration::from_secs(30),
+            drain: Duration::from_secs(4),
+        }
+    }
+}
+
+impl Default for Exec {
+    fn default() -> Self {
+        Self {
+            confine: true,
+            network: false,
+            read: vec![],
+            write: vec![],
+            env: vec![],
+            timeout: Duration::from_mins(10),
+        }
+    }
+}
+
+/// The longest that anything is waited for. It keeps sums of times from overflowing.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_hours(24 * 365 * 10);
+
+fn delay<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let expected = |_| serde::de::Error::custom(r#"expected a time with its unit, such as "500ms", "30s" or "10m""#);
+    Ok(humantime_serde::deserialize::<Duration, _>(deserializer).map_err(expected)?.min(LONGEST_WAIT))
+}
+
+fn period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    Some(delay(deserializer)?)
+        .filter(|period| !period.is_zero())
+        .ok_or_else(|| serde::de::Error::custom("this time must be more than zero"))
+}
+
+fn web_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<http::Uri>, D::Error> {
+    let url = String::deserialize(deserializer)?.parse::<http::Uri>().ok();
+    match url.filter(|url| matches!(url.scheme_str(), Some("http" | "https"))) {
+        None => Err(serde::de::Error::custom("expected a URL such as https://agents.example.com")),
+        url => Ok(url),
+    }
+}
+
+/// The user's own directory for Tidewell's config.
+pub fn default_config_dir() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("tidewell"))
+}
+
+/// The user's own directory for Tidewell's data.
+pub fn default_data_dir() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.data_dir().join("tidewell"))
+}
+
+impl Config {
+    /// Reads the file at `path`, or else the user's own config if there is one. A file in the current directory is
+    /// never read unasked, since a config can start programs and redirect keys.
+    pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
+        let own = default_config_dir().map(|dir| dir.join("config.toml"));
+        let Some(path) = path.or(own.as_deref().filter(|own| own.exists())) else {
+            return Ok(Self::complete(Source::none(), File::default()));
+        };
+        let unreadable = |error| ConfigError(format!("cannot read the config {}: {error}", path.display()));
+        if path.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
+            return Err(unreadable(std::io::Error::other("it is larger than 4 MiB, so it is hardly a config")));
+        }
+        let text = std::fs::read_to_string(path).map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => unreadable(std::io::Error::other("it is not UTF-8. Save it as UTF-8.")),
+            _ => unreadable(error),
+        })?;
+        let canonical = path.canonicalize().map_err(unreadable)?;
+        let is_own = own.as_ref().and_then(|own| own.canonicalize().ok()).is_some_and(|own| own == canonical);
+        // Sessions that were made before the user's own config was written go on under it.
+        let identity = if is_own { Source::none().identity } else { canonical.display().to_string() };
+        let source = Source { path: Some(std::path::absolute(path).map_err(unreadable)?), identity, text };
+        let file = toml::from_str(&source.text).map_err(|error| source.syntax_error(&error))?;
+        Ok(Self::complete(source, file))
+    }
+
+    fn complete(source: Source, mut file: File) -> Self {
+        if file.agents.is_empty() {
+            builtin::add_default_agent(&mut file);
+        }
+        let has_builtin_demo = !file.agents.contains_key(DEMO_AGENT);
+        if has_builtin_demo {
+            builtin::add_demo_agent(&mut file);
+        }
+        Self { source, file, has_builtin_demo }
+    }
+
+    /// The address at which clients reach the server through a proxy.
+    pub fn public_url(&self) -> Option<http::Uri> {
+        self.file.server.public_url.clone()
+    }
+
+    /// The agent to use when none is named: `default`, or else the only one that the config has.
+    pub fn default_agent(&self) -> Option<&str> {
+        let own: Vec<_> = self.file.agents.keys().filter(|name| !self.is_builtin_demo(name)).collect();
+        own.iter().find(|name| **name == "default" || own.len() == 1).map(|name| name.as_str())
+    }
+
+    /// Whether this agent is the built-in demo, whose replies are scripted.
+    pub fn is_builtin_demo(&self, agent: &str) -> bool {
+        self.has_builtin_demo && agent == DEMO_AGENT
+    }
+}

@@ -1,0 +1,186 @@
+//! Acts on commits: publishes their events, starts the work that they leased, and keeps each runner's inbox current.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidewell_core::*;
+use tidewell_store::Committed;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::host::Shared;
+use crate::runner;
+
+/// How often finished work is offered again to a store that cannot take it.
+const STORE_RETRY: Duration = Duration::from_millis(200);
+
+/// What a runner needs to know of changes that others make.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Inbox {
+    pub(crate) stop: Option<Stop>,
+    pub(crate) steering: Vec<Queued>,
+    pub(crate) resolutions: Vec<Resolution>,
+    pub(crate) allowed_tools: BTreeSet<String>,
+    pub(crate) lease_lost: bool,
+    pub(crate) shutdown: Option<Shutdown>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Shutdown {
+    /// No new effect may start.
+    Draining,
+    /// Everything must stop.
+    Halting,
+}
+
+pub(crate) struct Dispatcher {
+    runtime: Handle,
+    runners: Mutex<HashMap<SessionId, Entry>>,
+    /// Each task holds a receiver, so this also counts them.
+    shutdown: watch::Sender<Option<Shutdown>>,
+}
+
+struct Entry {
+    lease: Lease,
+    version: u64,
+    inbox: watch::Sender<Inbox>,
+}
+
+impl Inbox {
+    fn of(session: &Session, shutdown: Option<Shutdown>) -> Self {
+        let Some(turn) = &session.turn else { return Self::default() };
+        let (steering, resolutions) = (turn.steering.clone(), turn.resolutions.clone());
+        Self {
+            stop: turn.stop,
+            steering,
+            resolutions,
+            allowed_tools: session.allowed_tools.clone(),
+            lease_lost: false,
+            shutdown,
+        }
+    }
+
+    pub(crate) fn resolution(&self, call: Option<&CallId>) -> Option<&Resolution> {
+        self.resolutions.iter().find(|resolution| resolution.call.as_ref() == call)
+    }
+}
+
+impl Dispatcher {
+    pub(crate) fn new() -> Self {
+        Self { runtime: Handle::current(), runners: Mutex::default(), shutdown: watch::Sender::new(None) }
+    }
+
+    pub(crate) fn sessions(&self) -> Vec<SessionId> {
+        self.runners.lock().keys().cloned().collect()
+    }
+
+    /// Passes a session's state, or with None its deletion, to its runner here.
+    pub(crate) fn update(&self, id: &SessionId, session: Option<&Session>) {
+        let mut runners = self.runners.lock();
+        let Some(entry) = runners.get_mut(id) else { return };
+        match session {
+            Some(session) if session.version <= entry.version => {}
+            Some(session) if session.honours(&entry.lease) => {
+                entry.version = session.version;
+                entry.inbox.send_if_modified(|inbox| {
+                    let latest = Inbox::of(session, inbox.shutdown);
+                    std::mem::replace(inbox, latest) != *inbox
+                });
+            }
+            _ => {
+                entry.inbox.send_modify(|inbox| inbox.lease_lost = true);
+                runners.remove(id);
+            }
+        }
+    }
+
+    pub(crate) fn announce(&self, shutdown: Shutdown) {
+        let runners = self.runners.lock();
+        self.shutdown.send_replace(Some(shutdown));
+        runners.values().for_each(|entry| entry.inbox.send_modify(|inbox| inbox.shutdown = Some(shutdown)));
+    }
+
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.shutdown.borrow().is_some()
+    }
+
+    /// Waits until no leased work is left running.
+    pub(crate) async fn idle(&self) {
+        self.shutdown.closed().await;
+    }
+
+    fn enlist(&self, session: &Session, lease: Lease) -> watch::Receiver<Inbox> {
+        let mut runners = self.runners.lock();
+        let (inbox, receiver) = watch::channel(Inbox::of(session, *self.shutdown.borrow()));
+        runners.insert(session.id.clone(), Entry { lease, version: session.version, inbox });
+        receiver
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let counted = self.shutdown.subscribe();
+        self.runtime.spawn(async move {
+            work.await;
+            drop(counted);
+        });
+    }
+}
+
+impl Shared {
+    /// Runs on the store's thread, in the order of the commits.
+    pub(crate) fn on_commit(self: &Arc<Self>, committed: &Arc<Committed>) {
+        let Applied { session, changes, .. } = &committed.applied;
+        self.dispatcher.update(&session.id, (!changes.deleted).then_some(session));
+        if changes.deleted {
+            return self.hub.announce(&session.id, None);
+        }
+        if !changes.events.is_empty() {
+            self.hub.publish(&session.id, &changes.events);
+        }
+        if changes.operations.iter().any(|operation| operation.status == OperationStatus::Prepared) {
+            self.work_prepared.notify_one();
+        }
+        for operation in changes.leased() {
+            let (host, lease) = (self.clone(), operation.lease());
+            if let Work::RunTurn { .. } = operation.work {
+                let inbox = self.dispatcher.enlist(session, lease.clone());
+                self.dispatcher.spawn(runner::run(host, committed.clone(), lease, inbox));
+            } else {
+                let session = session.id.clone();
+                self.dispatcher.spawn(async move {
+                    if let Err(error) = host.commit_patiently(&session, Command::Complete(lease.clone())).await {
+                        host.release(&session, lease, Some(error.to_string())).await;
+                    }
+                });
+            }
+        }
+    }
+
+    /// For work that is done and must not be lost: on a full disk it waits for room, until the host halts.
+    pub(crate) async fn commit_patiently(
+        &self,
+        session: &SessionId,
+        command: Command,
+    ) -> tidewell_store::Result<Arc<Committed>> {
+        let command = Arc::new(command);
+        loop {
+            match self.commit(session, command.clone()).await {
+                Err(tidewell_store::Error::Unavailable(_))
+                    if *self.dispatcher.shutdown.borrow() != Some(Shutdown::Halting) => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// Gives a lease back. If even that fails, the lease is void once this process ends.
+    pub(crate) async fn release(&self, session: &SessionId, lease: Lease, error: Option<String>) {
+        let operation = lease.operation.clone();
+        match self.commit_patiently(session, Command::Release(lease, error.clone())).await {
+            Ok(_) => error.iter().for_each(|error| tracing::warn!(%operation, "{error:?}")),
+            Err(tidewell_store::Error::Rejected(_)) => {}
+            Err(error) => tracing::error!(%operation, "its lease could not be given back: {error}"),
+        }
+    }
+}

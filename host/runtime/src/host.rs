@@ -1,0 +1,190 @@
+//! A host's life: opening, what its parts share, and shutting down.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::{Mutex, RwLock};
+use tidewell_core::*;
+use tidewell_sandbox::Sandbox;
+use tidewell_store::{Committed, Store};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::catalog::{Agent, Catalog};
+use crate::config::Config;
+use crate::dispatch::{Dispatcher, Shutdown};
+use crate::hub::Hub;
+use crate::tools::WORKSPACES_DIR;
+use crate::{Error, Result, worker};
+
+/// Where a host gets the time of day.
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// How to open a [`Host`].
+pub struct Options {
+    /// Its agents, models and plugins.
+    pub config: Config,
+    /// Where it keeps everything. Several hosts may share one.
+    pub data_dir: PathBuf,
+    /// Whose unfinished work it takes up.
+    pub scope: Scope,
+    /// The workspace of an agent that has none. Without it, each session gets a directory of its own.
+    pub workspace: Option<PathBuf>,
+    /// Tools, by name or glob, that run without asking. A `deny` rule still holds.
+    pub allowed_tools: Vec<String>,
+    /// The time of day.
+    pub clock: Clock,
+}
+
+/// Whose unfinished work a host takes up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// That of every session made under its config, as a server does.
+    Everything,
+    /// Only that of the sessions that it is asked to [attend](Host::attend).
+    Attended,
+    /// None, not even what its own commands make due. That is left for other hosts.
+    Nothing,
+}
+
+/// A running host. Clones share it.
+#[derive(Clone)]
+pub struct Host(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) store: Store,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) catalog: Catalog,
+    pub(crate) hub: Hub,
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) allowed_tools: Vec<String>,
+    pub(crate) clock: Clock,
+    /// None for [`Scope::Everything`].
+    pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
+    /// Tells the operation worker to look again.
+    pub(crate) work_prepared: Notify,
+    worker: RwLock<Arc<Worker>>,
+    chores: Mutex<JoinSet<()>>,
+}
+
+impl Options {
+    /// The options of a server.
+    pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
+        let (data_dir, clock) = (data_dir.into(), Arc::new(Timestamp::now));
+        Self { config, data_dir, scope: Scope::Everything, workspace: None, allowed_tools: Vec::new(), clock }
+    }
+}
+
+impl Host {
+    /// Checks the config, loads its plugins, opens the store, and takes up unfinished work.
+    pub async fn open(options: Options) -> Result<Self> {
+        let Options { config, data_dir, scope, workspace, allowed_tools, clock } = options;
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
+        let data_dir = made.and_then(|()| data_dir.canonicalize()).map_err(|error| {
+            Error::Unavailable(format!(
+                "cannot use {} for data: {error}. Name another directory with --data.",
+                data_dir.display()
+            ))
+        })?;
+
+        let observed = Arc::new(OnceLock::<Weak<Shared>>::new());
+        let (observer, dir, lease) = (observed.clone(), data_dir.clone(), config.file.timeouts.lease);
+        let observe = move |committed: &Arc<Committed>| {
+            observer.get().and_then(Weak::upgrade).inspect(|host| host.on_commit(committed));
+        };
+        let store = tokio::task::spawn_blocking(move || Store::open(&dir, lease, Box::new(observe)));
+        let sandbox = Sandbox::new(&data_dir.join("cache")).map_err(|error| Error::Unavailable(error.to_string()))?;
+        let catalog = Catalog::build(&config, &sandbox, &data_dir).await?;
+        let store = store.await.map_err(|error| Error::Unavailable(error.to_string()))??;
+
+        let agents = catalog.agents.iter().map(|(name, agent)| (name.clone(), agent.models[0].name.clone())).collect();
+        let worker = Worker {
+            id: store.worker().clone(),
+            config: catalog.identity.clone(),
+            agents,
+            takes_work: scope != Scope::Nothing,
+        };
+        let host = Arc::new(Shared {
+            store,
+            sandbox,
+            catalog,
+            hub: Hub::default(),
+            dispatcher: Dispatcher::new(),
+            data_dir,
+            workspace,
+            allowed_tools,
+            clock,
+            attended: (scope != Scope::Everything).then(Mutex::default),
+            work_prepared: Notify::new(),
+            worker: RwLock::new(Arc::new(worker)),
+            chores: Mutex::default(),
+        });
+        observed.get_or_init(|| Arc::downgrade(&host));
+        worker::start(&host, &mut host.chores.lock());
+        Ok(Self(host))
+    }
+
+    /// Whether it takes new work.
+    pub fn is_ready(&self) -> bool {
+        !self.0.dispatcher.is_shutting_down()
+    }
+
+    /// Takes up this session's unfinished work, and goes on doing so.
+    pub fn attend(&self, session: &SessionId) {
+        if let Some(attended) = &self.0.attended {
+            attended.lock().insert(session.clone());
+            self.0.work_prepared.notify_one();
+        }
+    }
+
+    /// Refuses new work, gives what is running the `drain` time to finish, and leaves the rest for the next start.
+    pub async fn shut_down(&self) {
+        let host = &self.0;
+        let worker = Worker { takes_work: false, ..Worker::clone(&host.worker()) };
+        *host.worker.write() = Arc::new(worker);
+
+        host.dispatcher.announce(Shutdown::Draining);
+        let _ = tokio::time::timeout(host.catalog.timeouts.drain, host.dispatcher.idle()).await;
+        host.dispatcher.announce(Shutdown::Halting);
+        host.dispatcher.idle().await;
+        host.chores.lock().abort_all();
+        if host.attended.is_none() {
+            let loaded = host.catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
+            futures_util::future::join_all(loaded.map(|plugin| host.sandbox.shut_down(plugin))).await;
+        }
+        host.hub.close();
+        host.store.close().await;
+    }
+}
+
+impl Shared {
+    pub(crate) fn worker(&self) -> Arc<Worker> {
+        self.worker.read().clone()
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub(crate) async fn commit(
+        &self,
+        session: &SessionId,
+        command: impl Into<Arc<Command>>,
+    ) -> tidewell_store::Result<Arc<Committed>> {
+        self.store.commit(session.clone(), command.into(), self.worker(), self.now()).await
+    }
+
+    pub(crate) fn workspace_for(&self, agent: &Agent, session: &SessionId) -> PathBuf {
+        let given = agent.workspace.as_ref().or(self.workspace.as_ref()).filter(|_| !agent.is_scratch);
+        given.cloned().unwrap_or_else(|| self.session_dir(WORKSPACES_DIR, session))
+    }
+
+    /// The directory that the host keeps for a session, of one kind: `workspaces` or `tmp`.
+    pub(crate) fn session_dir(&self, kind: &str, session: &SessionId) -> PathBuf {
+        self.data_dir.join(kind).join(session.as_str())
+    }
+}

@@ -1,0 +1,27 @@
+//! The embeddable Tidewell host: it runs turns, routes elicitations, works operations and runs tools.
+//!
+//! Open a [`Host`], send it commands, and follow a session through a [`Subscription`]. The HTTP server and the command
+//! line are thin adapters over it.
+
+mod catalog;
+pub mod config;
+mod credential;
+mod dispatch;
+mod error;
+mod host;
+mod hub;
+mod queries;
+mod runner;
+mod schema;
+mod sessions;
+mod subscription;
+mod tools;
+mod worker;
+
+pub use error::{Error, Result};
+pub use host::{Clock, Host, Options, Scope};
+pub use queries::{Page, Snapshot};
+pub use sessions::{Accepted, ClientTool, NewSession};
+pub use subscription::Subscription;
+pub use tidewell_store::OperationFilter;
+pub use tools::run_exec_helper_if_asked;

@@ -1,0 +1,176 @@
+//! What clients ask a host to show.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use tidewell_core::*;
+use tidewell_store::OperationFilter;
+
+use crate::{Host, Result};
+
+/// Part of a list.
+#[derive(Clone, Debug, Serialize)]
+pub struct Page<T, Cursor> {
+    /// The items.
+    pub data: Vec<T>,
+    /// What to pass as `after` for the rest, if there is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Cursor>,
+}
+
+/// A session as it stands at `last_seq`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Snapshot {
+    /// Its name.
+    pub id: SessionId,
+    /// The session that delegated to it.
+    pub parent: Option<SessionId>,
+    /// Its agent.
+    pub agent: String,
+    /// What people call it.
+    pub title: Option<String>,
+    /// Where its tools work.
+    pub workspace: PathBuf,
+    /// The identity of the config that it was made under.
+    pub config: String,
+    /// When it was made.
+    pub created: Timestamp,
+    /// What it is doing.
+    pub status: Status,
+    /// The turn that has not ended.
+    pub turn: Option<TurnId>,
+    /// Whether queued messages are held back.
+    pub paused: bool,
+    /// The `seq` of its last event.
+    pub last_seq: u64,
+    /// The messages that wait for a turn. A listing leaves them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Vec<Input>>,
+    /// What waits for an answer. A listing leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elicitations: Option<Vec<Elicitation>>,
+}
+
+impl Snapshot {
+    /// Of a session in which nothing waits.
+    pub(crate) fn new(session: Session) -> Self {
+        Self { queue: Some(Vec::new()), elicitations: Some(Vec::new()), ..Self::summary(session) }
+    }
+
+    fn summary(session: Session) -> Self {
+        let status = session.status();
+        let Session { id, profile, turn, paused, last_seq, .. } = session;
+        let Profile { agent, title, workspace, config, created, .. } = profile;
+        let turn = turn.map(|turn| turn.id);
+        Self {
+            id,
+            parent: None,
+            agent,
+            title,
+            workspace,
+            config,
+            created,
+            status,
+            turn,
+            paused,
+            last_seq,
+            queue: None,
+            elicitations: None,
+        }
+    }
+}
+
+impl<T, Cursor> Page<T, Cursor> {
+    /// `data` was read with a limit one higher, to learn whether there is more.
+    fn new(mut data: Vec<T>, limit: usize, cursor: impl Fn(&T) -> Cursor) -> Self {
+        let has_more = data.len() > limit;
+        data.truncate(limit);
+        Self { next: data.last().filter(|_| has_more).map(cursor), data }
+    }
+}
+
+impl Host {
+    /// A session, with all that waits in it.
+    pub async fn session(&self, id: &SessionId) -> Result<Snapshot> {
+        let id = id.clone();
+        let snapshot = self.0.store.read(move |store| {
+            let session = store.session(&id)?;
+            let queue =
+                session.queue.iter().map(|message| store.input(&id, message)).collect::<tidewell_store::Result<_>>()?;
+            let open = session.elicitations.iter().map(|open| store.elicitation(&open.id));
+            let elicitations = open.collect::<tidewell_store::Result<_>>()?;
+            Ok(Snapshot { queue: Some(queue), elicitations: Some(elicitations), ..Snapshot::summary(session) })
+        });
+        Ok(snapshot.await?)
+    }
+
+    /// Sessions, newest first.
+    pub async fn sessions(&self, after: Option<SessionId>, limit: usize) -> Result<Page<Snapshot, SessionId>> {
+        let sessions = self.0.store.read(move |store| store.sessions(after.as_ref(), limit + 1)).await?;
+        Ok(Page::new(sessions.into_iter().map(Snapshot::summary).collect(), limit, |session| session.id.clone()))
+    }
+
+    /// The newest session, of `agent` if one is named, that works where a new one would.
+    pub async fn latest_session(&self, agent: Option<&str>) -> Result<Option<Snapshot>> {
+        let fits = |session: &&Snapshot| {
+            let made_here = self
+                .0
+                .catalog
+                .agents
+                .get(&session.agent)
+                .is_some_and(|its| self.0.workspace_for(its, &session.id) == session.workspace);
+            made_here
+                && self.obstacle(session).is_none()
+                && session.parent.is_none()
+                && agent.is_none_or(|agent| agent == session.agent)
+        };
+        let mut page = self.sessions(None, 100).await?;
+        loop {
+            match (page.data.iter().find(fits), page.next) {
+                (Some(found), _) => return self.session(&found.id).await.map(Some),
+                (None, None) => return Ok(None),
+                (None, next) => page = self.sessions(next, 1000).await?,
+            }
+        }
+    }
+
+    /// The names of its agents.
+    pub fn agents(&self) -> impl Iterator<Item = &str> {
+        self.0.catalog.agents.keys().map(String::as_str)
+    }
+
+    /// A session's stored events. A page of large ones is shorter than `limit`.
+    pub async fn events(&self, session: &SessionId, after: u64, limit: usize) -> Result<Page<Event, u64>> {
+        let id = session.clone();
+        let read = self.0.store.read(move |store| Ok((store.events(&id, after, limit)?, store.session(&id)?.last_seq)));
+        let (data, last_seq) = read.await?;
+        Ok(Page { next: data.last().and_then(|event| event.seq).filter(|seq| *seq < last_seq), data })
+    }
+
+    /// An elicitation, open or not.
+    pub async fn elicitation(&self, id: &ElicitationId) -> Result<Elicitation> {
+        let id = id.clone();
+        Ok(self.0.store.read(move |store| store.elicitation(&id)).await?)
+    }
+
+    /// Everything that waits for an answer, oldest session first.
+    pub async fn elicitations(
+        &self,
+        after: Option<ElicitationId>,
+        limit: usize,
+    ) -> Result<Page<Elicitation, ElicitationId>> {
+        let open = self.0.store.read(move |store| store.elicitations(after.as_ref(), limit + 1)).await?;
+        Ok(Page::new(open, limit, |elicitation| elicitation.id.clone()))
+    }
+
+    /// The operation store, oldest session first.
+    pub async fn operations(&self, filter: OperationFilter, limit: usize) -> Result<Page<Operation, OperationId>> {
+        let operations = self.0.store.read(move |store| store.operations(&filter, limit + 1)).await?;
+        Ok(Page::new(operations, limit, |operation| operation.id.clone()))
+    }
+
+    /// Why this host cannot run a session's turns, if it cannot.
+    pub fn obstacle(&self, session: &Snapshot) -> Option<String> {
+        self.0.worker().model_for(&session.config, &session.agent).err()
+    }
+}

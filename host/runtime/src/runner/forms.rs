@@ -1,0 +1,58 @@
+//! A harness's own question to a person.
+
+use std::time::Duration;
+
+use tidewell_core::*;
+
+use super::{Recorded, Run, Runner, signals};
+use crate::config::LONGEST_WAIT;
+use crate::schema;
+
+const MAX_FORM_BYTES: usize = 256 << 10;
+
+pub(super) struct Form {
+    pub(super) message: String,
+    pub(super) schema: Option<String>,
+    pub(super) timeout_ms: Option<u64>,
+}
+
+impl Runner {
+    /// `form` is None if an earlier run has opened it already.
+    pub(super) async fn elicit(&mut self, call: Fingerprint, form: Option<Form>) -> Run<Result<HostResult, Failure>> {
+        if let Some(form) = form {
+            match self.ask_for(form) {
+                Ok(ask) => self.draft.records.push(Record::Ask(ask)),
+                Err(why) => {
+                    return Ok(Err(Failure::new(
+                        FailureCode::InvalidHostCall,
+                        format!("the form cannot be shown: {why}"),
+                    )));
+                }
+            }
+            self.record(call, Recorded::Asked)?;
+            self.commit(Then::Park).await?;
+        }
+        loop {
+            if self.signals.check()?.is_some() {
+                return Ok(Err(signals::cancelled()));
+            }
+            let resolution = self.signals.inbox().resolution(None).cloned();
+            if let Some(Resolution { outcome, content, .. }) = resolution {
+                self.draft.records.push(Record::Used(None));
+                return Ok(Ok(HostResult::Answer { outcome, content: to_json(&content) }));
+            }
+            self.commit(Then::Park).await?;
+        }
+    }
+
+    fn ask_for(&self, Form { message, schema, timeout_ms }: Form) -> Result<Ask, String> {
+        if message.len() + schema.as_ref().map_or(0, String::len) > MAX_FORM_BYTES {
+            return Err("its message and schema are larger than 256 KiB".into());
+        }
+        let schema = schema.map(|schema| serde_json::from_str(&schema)).transpose();
+        let schema = schema.map_err(|error| format!("its schema is not JSON: {error}"))?;
+        schema.as_ref().map(schema::compile).transpose().map_err(|error| format!("its schema is bad: {error}"))?;
+        let deadline = timeout_ms.map(|ms| self.host.now() + Duration::from_millis(ms).min(LONGEST_WAIT));
+        Ok(Ask { kind: ElicitationKind::Form, message, schema, tool: None, deadline })
+    }
+}

@@ -1,0 +1,125 @@
+//! What a harness has observed in this turn, so that running it again brings it to the same place.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tidewell_core::*;
+
+use super::{Halt, Run};
+
+const MAX_ENTRIES: usize = 200_000;
+/// Of what is not stored yet: calls that neither wait nor show anything cause no commit.
+const MAX_UNSTORED_BYTES: usize = 64 << 20;
+
+/// The fingerprint of a call's arguments, its time in microseconds, and what came of it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry(Fingerprint, i64, Recorded);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Recorded {
+    /// The first entry.
+    Start(Start),
+    /// The message that the harness was emitting ended. The fingerprint is of its text.
+    Said,
+    /// A call returned.
+    Result(HostResult),
+    /// History was read while it had this length. It only grows, so that is enough to read it again.
+    HistoryLen(usize),
+    /// Tool calls were taken on, under these ids. An entry for each result follows, in the order that they finish.
+    Calls(Vec<CallId>),
+    /// The call at this index finished.
+    CallResult(usize, ToolResult),
+    /// A form was opened. Its result follows.
+    Asked,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Start {
+    pub(super) component: Digest,
+    pub(super) setup: Digest,
+    pub(super) history_len: usize,
+    seed: [u64; 2],
+}
+
+pub(super) struct Journal {
+    to_replay: std::vec::IntoIter<Entry>,
+    /// The next chunk, a JSON array that lacks only its end.
+    unstored: Vec<u8>,
+    entries: usize,
+    now: i64,
+}
+
+impl Start {
+    pub(super) fn new(component: Digest, setup: Digest, history_len: usize) -> Self {
+        Self { component, setup, history_len, seed: rand::random() }
+    }
+
+    pub(super) fn seed(&self) -> [u8; 32] {
+        std::array::from_fn(|at| self.seed[at / 8 % 2].to_le_bytes()[at % 8])
+    }
+}
+
+pub(super) fn divergence() -> Failure {
+    let message = "when it was run again, the harness did not make the calls that its journal holds. \
+                   It must make the same calls whenever it gets the same results.";
+    Failure::new(FailureCode::ReplayDiverged, message)
+}
+
+pub(super) fn diverged() -> Halt {
+    divergence().into()
+}
+
+impl Journal {
+    pub(super) fn new(entries: Vec<Entry>) -> Self {
+        Self { entries: entries.len(), to_replay: entries.into_iter(), unstored: Vec::new(), now: 0 }
+    }
+
+    pub(super) fn is_replaying(&self) -> bool {
+        self.to_replay.len() > 0
+    }
+
+    pub(super) fn is_at_end_of_message(&self) -> bool {
+        matches!(self.to_replay.as_slice().first(), Some(Entry(_, _, Recorded::Said)))
+    }
+
+    /// The time of the latest entry, which is what the harness's clocks read.
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::from_microsecond(self.now).unwrap_or_default()
+    }
+
+    pub(super) fn start(&mut self) -> Run<Option<Start>> {
+        match self.replay(Fingerprint(0)) {
+            Ok(None) => Ok(None),
+            Ok(Some(Recorded::Start(start))) => Ok(Some(start)),
+            _ => Err(Halt::Broken("its journal has no beginning".into())),
+        }
+    }
+
+    /// The next entry, which must be of this call. None once the journal has run out.
+    pub(super) fn replay(&mut self, call: Fingerprint) -> Run<Option<Recorded>> {
+        let Some(Entry(recorded_call, time, what)) = self.to_replay.next() else { return Ok(None) };
+        self.now = time;
+        if recorded_call == call { Ok(Some(what)) } else { Err(diverged()) }
+    }
+
+    pub(super) fn record(&mut self, call: Fingerprint, time: Timestamp, what: Recorded) -> Run<()> {
+        self.entries += 1;
+        if self.entries > MAX_ENTRIES || self.unstored.len() > MAX_UNSTORED_BYTES {
+            let message = format!(
+                "the harness made more than {MAX_ENTRIES} calls, or 64 MiB of them, in one turn. Mend its loop."
+            );
+            return Err(Failure::new(FailureCode::PluginOutputLimit, message).into());
+        }
+        self.now = self.now.max(time.as_microsecond());
+        self.unstored.push(if self.unstored.is_empty() { b'[' } else { b',' });
+        serde_json::to_writer(&mut self.unstored, &Entry(call, self.now, what)).expect("entries serialize");
+        Ok(())
+    }
+
+    pub(super) fn take_chunk(&mut self) -> Option<Arc<str>> {
+        let mut chunk = Some(std::mem::take(&mut self.unstored)).filter(|chunk| !chunk.is_empty())?;
+        chunk.push(b']');
+        Some(String::from_utf8(chunk).expect("JSON is UTF-8").into())
+    }
+}

@@ -1,0 +1,228 @@
+//! Runs one turn under one lease: it answers the harness's calls from the journal, and then for real.
+//!
+//! Work piles up in a [`Draft`], which is committed only when it must be: before an effect, before waiting with events
+//! unpublished, and at the end. So a plain turn has a single checkpoint.
+
+mod conversation;
+mod forms;
+mod gates;
+mod journal;
+mod model;
+mod reply;
+mod signals;
+mod speech;
+mod start;
+mod tools;
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use journal::{Journal, Recorded};
+use signals::Signals;
+use tidewell_core::*;
+use tidewell_sandbox::{HarnessRun, Step};
+use tidewell_store::Committed;
+use tokio::sync::watch;
+
+use crate::catalog::Agent;
+use crate::dispatch::Inbox;
+use crate::host::Shared;
+use crate::hub::Live;
+
+/// Why a runner stops.
+#[derive(Debug)]
+enum Halt {
+    /// The turn is over.
+    End(Result<(), Failure>),
+    /// The lease is gone: the turn is parked, has ended, or is another worker's.
+    Released,
+    /// The host is shutting down. The turn goes on from its last checkpoint at the next start.
+    Shutdown,
+    /// The host cannot run it. The operation is tried again, and in the end set aside.
+    Broken(String),
+}
+
+type Run<T> = Result<T, Halt>;
+
+struct Runner {
+    host: Arc<Shared>,
+    agent: Arc<Agent>,
+    /// As it was when the lease was taken, but for the harness's state.
+    session: Session,
+    turn: TurnId,
+    lease: Lease,
+    setup: Arc<Setup>,
+    /// The text of the message that started the turn.
+    request: String,
+    /// Stored history, and what the draft adds to it.
+    history: Vec<Message>,
+    /// The call ids in use, once one is needed.
+    call_ids: Option<HashSet<CallId>>,
+    draft: Draft,
+    journal: Journal,
+    /// What the next checkpoint must make sure is stored.
+    pins: Vec<Pin>,
+    speech: speech::Speech,
+    signals: Signals,
+}
+
+pub(crate) async fn run(host: Arc<Shared>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) {
+    let session = leased.applied.session.id.clone();
+    let running = AssertUnwindSafe(Box::pin(Runner::run(host.clone(), leased, lease.clone(), inbox))).catch_unwind();
+    match running.await.unwrap_or_else(|_| Halt::Broken("the host panicked; its log has the details".into())) {
+        Halt::End(_) | Halt::Released => {}
+        Halt::Shutdown => host.release(&session, lease, None).await,
+        Halt::Broken(error) => host.release(&session, lease, Some(error)).await,
+    }
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::End(Err(failure))
+    }
+}
+
+impl From<tidewell_store::Error> for Halt {
+    fn from(error: tidewell_store::Error) -> Self {
+        match error {
+            tidewell_store::Error::Rejected(_) => Self::Released,
+            // The store's failure is not the operation's, so it spends no attempt.
+            tidewell_store::Error::Unavailable(_) => Self::Shutdown,
+            error => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+impl Runner {
+    async fn run(host: Arc<Shared>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) -> Halt {
+        let mut runner = match Self::load(host, leased, lease, inbox).await {
+            Ok(runner) => runner,
+            Err(halt) => return halt,
+        };
+        let halt = match runner.start().await {
+            Ok(harness) => runner.drive(harness).await.map_or_else(|halt| halt, Halt::End),
+            Err(halt) => halt,
+        };
+        let halt = match halt {
+            Halt::End(result) => runner.finish(result).await.err().unwrap_or(Halt::Released),
+            halt => halt,
+        };
+        runner.void_speech();
+        halt
+    }
+
+    async fn drive(&mut self, mut harness: HarnessRun) -> Run<Result<(), Failure>> {
+        loop {
+            harness.mute(self.journal.is_replaying());
+            match self.signals.compute(harness.next()).await? {
+                Step::Call(call) => harness.resume(self.answer(call).await?, self.journal.now()),
+                Step::Done(result) => return Ok(result),
+            }
+        }
+    }
+
+    async fn answer(&mut self, call: HostCall) -> Run<HostResult> {
+        match call {
+            // A cancelled turn is never replayed, so this needs no entry: it was false each time before.
+            HostCall::Cancelled => return Ok(HostResult::Flag(self.signals.stop() == Some(Stop::Cancelled))),
+            HostCall::Emit(text) => return self.emit(&text).await.map(|()| HostResult::Done),
+            HostCall::EndMessage => return self.end_message().await.map(|()| HostResult::Done),
+            HostCall::Model(ref request) if request.hidden => self.catch_up_speech().await?,
+            HostCall::Model(_) | HostCall::Tools(_) | HostCall::RecordToolCall { .. } | HostCall::Elicit { .. } => {
+                self.end_message().await?;
+            }
+            _ => self.catch_up_speech().await?,
+        }
+
+        let fingerprint = Fingerprint::of(&call);
+        let result = match (self.journal.replay(fingerprint)?, call) {
+            (Some(Recorded::Result(result)), _) => return Ok(result),
+            (recorded, HostCall::Tools(calls)) => return Box::pin(self.call_tools(fingerprint, recorded, calls)).await,
+            (recorded, HostCall::ReadHistory { start, limit }) => {
+                return self.read_history(fingerprint, recorded, start, limit);
+            }
+            (recorded, HostCall::Elicit { message, schema, timeout_ms }) => {
+                if recorded.is_some()
+                    && let Some(Recorded::Result(result)) = self.journal.replay(fingerprint)?
+                {
+                    return Ok(result);
+                }
+                let form = recorded.is_none().then_some(forms::Form { message, schema, timeout_ms });
+                Box::pin(self.elicit(fingerprint, form)).await?
+            }
+            (Some(_), _) => return Err(journal::diverged()),
+            (None, HostCall::Model(request)) => {
+                self.call_model(&request).await?.map(|reply| HostResult::Reply(Box::new(reply)))
+            }
+            (None, HostCall::TakeSteering { timeout_ms }) => {
+                self.take_steering(Duration::from_millis(timeout_ms)).await?
+            }
+            (None, HostCall::Sleep { micros }) => {
+                self.publish().await?;
+                self.signals.sleep(Duration::from_micros(micros), |_| false).await?.map(|()| HostResult::Done)
+            }
+            (None, HostCall::RecordToolCall { call, output, failed }) => {
+                Ok(self.record_tool_call(call, output, failed).await?)
+            }
+            (None, HostCall::ReportUsage(usage)) => {
+                self.draft.progress.usage.add(usage.priced(self.agent.models[0].price));
+                Ok(HostResult::Done)
+            }
+            (None, HostCall::GetState(key)) => Ok(HostResult::Value(self.session.state.get(&key).cloned())),
+            (None, HostCall::SetState(key, value)) => self.set_state(key, value),
+            (None, HostCall::Cancelled | HostCall::Emit(_) | HostCall::EndMessage) => unreachable!("answered above"),
+        };
+        let result = result.unwrap_or_else(HostResult::Failed);
+        self.record(fingerprint, Recorded::Result(result.clone()))?;
+        Ok(result)
+    }
+
+    async fn finish(&mut self, mut result: Result<(), Failure>) -> Run<()> {
+        if result.is_ok() && self.signals.stop().is_none() {
+            result = match self.end_message().await {
+                Ok(()) if self.journal.is_replaying() => Err(journal::divergence()),
+                Ok(()) => Ok(()),
+                Err(Halt::End(result)) => result,
+                Err(halt) => return Err(halt),
+            };
+        }
+        self.keep_released_speech();
+        self.pins.retain(|pin| pin.kind != PinKind::Component);
+        self.commit(Then::Finish(result)).await
+    }
+
+    fn record(&mut self, call: Fingerprint, what: Recorded) -> Run<()> {
+        self.journal.record(call, self.host.now(), what)
+    }
+
+    /// Commits the draft if it holds events, so that they are not kept from clients while the turn waits or streams.
+    async fn publish(&mut self) -> Run<()> {
+        let is_public = |record: &Record| !matches!(record, Record::State(..) | Record::Used(_) | Record::History(_));
+        if self.draft.records.iter().any(is_public) { self.commit(Then::Continue).await } else { Ok(()) }
+    }
+
+    /// Fails with [`Halt::Released`] once the lease is gone, as it is after a park that took.
+    async fn commit(&mut self, then: Then) -> Run<()> {
+        let checkpoint = Checkpoint {
+            lease: self.lease.clone(),
+            draft: Draft { progress: self.draft.progress.clone(), records: std::mem::take(&mut self.draft.records) },
+            journal: self.journal.take_chunk(),
+            pins: std::mem::take(&mut self.pins),
+            then,
+        };
+        let committed = self.host.commit_patiently(&self.session.id, Command::Checkpoint(Box::new(checkpoint))).await?;
+        self.session.last_seq = committed.applied.session.last_seq;
+        self.signals.note_progress();
+        if committed.applied.session.honours(&self.lease) { Ok(()) } else { Err(Halt::Released) }
+    }
+
+    /// Sends an event that is not stored.
+    fn stream(&self, body: EventBody) {
+        self.host
+            .hub
+            .publish_live(&self.session.id, Live { turn: self.turn.clone(), after: self.session.last_seq, body });
+    }
+}

@@ -1,0 +1,128 @@
+//! Visible text, whether a model or the harness writes it. All of it leaves through the gates.
+
+use tidewell_core::*;
+
+use super::gates::Passage;
+use super::{Recorded, Run, Runner};
+
+/// Of what a harness shows on its own account in one turn. What models write is bounded by `max_steps`.
+const MAX_SHOWN: usize = 5000;
+const MAX_SHOWN_BYTES: usize = 32 << 20;
+
+#[derive(Default)]
+pub(super) struct Speech {
+    /// The message in the making.
+    passage: Option<Passage>,
+    /// What the harness has emitted in a replay, of a message whose end the journal has not shown yet.
+    muted: String,
+    shown: usize,
+    shown_bytes: usize,
+}
+
+impl Runner {
+    pub(super) async fn emit(&mut self, text: &str) -> Run<()> {
+        if self.journal.is_replaying() {
+            self.speech.muted.push_str(text);
+            return if self.speech.muted.len() > super::gates::MAX_MESSAGE_BYTES {
+                Err(super::journal::diverged())
+            } else {
+                Ok(())
+            };
+        }
+        self.catch_up_speech().await?;
+        self.speak(text).await
+    }
+
+    /// Drops muted text that the journal shows was stored. If the journal runs out first, it is spoken after all.
+    pub(super) async fn catch_up_speech(&mut self) -> Run<()> {
+        if self.speech.muted.is_empty() {
+            return Ok(());
+        }
+        if self.journal.is_at_end_of_message() {
+            self.journal.replay(Fingerprint::of(&std::mem::take(&mut self.speech.muted)))?;
+        } else if !self.journal.is_replaying() {
+            let text = std::mem::take(&mut self.speech.muted);
+            Box::pin(self.speak(&text)).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the message that the harness was emitting.
+    pub(super) async fn end_message(&mut self) -> Run<()> {
+        self.catch_up_speech().await?;
+        let Some(passage) = &self.speech.passage else { return Ok(()) };
+        let (fingerprint, bytes) = (Fingerprint::of(&passage.text()), passage.text().len());
+        self.count_shown(bytes)?;
+        if let Some(text) = Box::pin(self.conclude_speech(false)).await? {
+            self.say(Message::new(Role::Assistant, Content::Text(text)));
+        }
+        self.record(fingerprint, Recorded::Said)
+    }
+
+    /// Passes more of the current message to the gates, and streams what they clear.
+    pub(super) async fn speak(&mut self, more: &str) -> Run<()> {
+        if more.is_empty() {
+            return Ok(());
+        }
+        if self.speech.passage.is_none() {
+            self.publish().await?;
+            let open = || Box::pin(Passage::open(&self.host, &self.agent, &self.session.id, &self.turn));
+            let passage =
+                if self.agent.gates.is_empty() { Passage::default() } else { self.signals.compute(open()).await?? };
+            self.speech.passage = Some(passage);
+        }
+        let passage = self.speech.passage.as_mut().expect("it was opened above");
+        let cleared = self.signals.compute(passage.push(more)).await??.to_owned();
+        self.signals.note_progress();
+        if !cleared.is_empty() {
+            self.stream(EventBody::TextDelta { text: cleared });
+        }
+        Ok(())
+    }
+
+    /// Gets the verdicts on the current message, streams the rest of it, and returns its final text.
+    pub(super) async fn conclude_speech(&mut self, interim: bool) -> Run<Option<String>> {
+        let Some(passage) = &mut self.speech.passage else { return Ok(None) };
+        let (text, decisions) = self.signals.compute(passage.judge(&self.request, interim)).await??;
+        let rest = text.strip_prefix(passage.released()).map(str::to_owned);
+        self.speech.passage = None;
+        // A gate may go back on what it cleared.
+        let rest = rest.unwrap_or_else(|| {
+            self.stream(EventBody::TextReset);
+            text.clone()
+        });
+        if !rest.is_empty() {
+            self.stream(EventBody::TextDelta { text: rest });
+        }
+        self.draft
+            .records
+            .extend(decisions.into_iter().map(|decision| Record::Event(EventBody::GateDecided(decision))));
+        Ok(Some(text))
+    }
+
+    /// For a message that was cut short: what the gates had cleared stays, and what they held is dropped.
+    pub(super) fn keep_released_speech(&mut self) {
+        if let Some(passage) = self.speech.passage.take() {
+            self.say(Message::new(Role::Assistant, Content::Text(passage.released().into())));
+        }
+    }
+
+    /// Takes back the current message.
+    pub(super) fn void_speech(&mut self) {
+        if self.speech.passage.take().is_some() {
+            self.stream(EventBody::TextReset);
+        }
+    }
+
+    pub(super) fn count_shown(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.speech.shown += 1;
+        self.speech.shown_bytes += bytes;
+        if self.speech.shown > MAX_SHOWN || self.speech.shown_bytes > MAX_SHOWN_BYTES {
+            let message = format!(
+                "the harness showed more than {MAX_SHOWN} messages and calls, or 32 MiB, in one turn. Mend its loop."
+            );
+            return Err(Failure::new(FailureCode::PluginOutputLimit, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! What clients ask a host to do.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidewell_core::*;
+use tidewell_store::Committed;
+
+use crate::tools::{HostTool, TMP_DIR, WORKSPACES_DIR};
+use crate::{Error, Host, Result, Snapshot, Subscription, config, schema};
+
+const MAX_TITLE_BYTES: usize = 1024;
+const MAX_CLIENT_TOOLS: usize = 128;
+const MAX_CLIENT_TOOLS_BYTES: usize = 256 << 10;
+
+/// A session to be made.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewSession {
+    /// The agent's name.
+    pub agent: String,
+    /// What to call it.
+    pub title: Option<String>,
+    /// Tools that the client runs.
+    #[serde(default)]
+    pub tools: Vec<ClientTool>,
+}
+
+/// A tool that a client runs. A call to it becomes an elicitation, and the answer is its result.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTool {
+    /// What the model calls it.
+    pub name: String,
+    /// What it does.
+    #[serde(default)]
+    pub description: String,
+    /// A JSON Schema for its arguments.
+    pub parameters: Option<Value>,
+}
+
+/// A message that is stored.
+#[derive(Clone, Debug, Serialize)]
+pub struct Accepted {
+    /// Its id.
+    pub id: MessageId,
+    /// The `seq` of its `message.accepted`.
+    pub seq: u64,
+    /// Whether it had been sent before.
+    pub repeated: bool,
+}
+
+impl Host {
+    /// Makes a session.
+    pub async fn create_session(&self, NewSession { agent: name, title, tools }: NewSession) -> Result<Snapshot> {
+        self.check_ready()?;
+        let (host, agents) = (&self.0, &self.0.catalog.agents);
+        let agent = agents.get(&name).ok_or_else(|| {
+            Rejection::Invalid(format!(
+                "there is no agent {name:?}. {}",
+                config::nearest(&name, agents.keys().map(String::as_str))
+            ))
+        })?;
+        if title.as_ref().is_some_and(|title| title.len() > MAX_TITLE_BYTES) {
+            return Err(Rejection::Invalid(format!("a title has at most {MAX_TITLE_BYTES} bytes. Shorten it.")).into());
+        }
+        let created = host.now();
+        let id = new_session_id();
+        let workspace = host.workspace_for(agent, &id);
+        let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
+        let profile =
+            Profile { agent: name, title, workspace, config: host.catalog.identity.clone(), client_tools, created };
+        let session = Session::new(id, profile);
+        host.store.create(session.clone()).await?;
+        Ok(Snapshot::new(session))
+    }
+
+    /// Stores a message, which starts a turn, steers one or waits in the queue.
+    pub async fn send(&self, session: &SessionId, submission: Submission) -> Result<Accepted> {
+        Ok(self.submit(session, submission).await?.0)
+    }
+
+    /// Like [`send`](Self::send), with the events from the message's own up to the end of its turn.
+    pub async fn send_and_follow(&self, session: &SessionId, submission: Submission) -> Result<Subscription> {
+        let mut subscription = Subscription::open(self.0.clone(), session.clone());
+        let (accepted, last_seq) = self.submit(session, submission).await?;
+        subscription.follow_message(accepted, last_seq);
+        Ok(subscription)
+    }
+
+    /// The events after `after`, and then those to come.
+    pub async fn subscribe(&self, session: &SessionId, after: u64) -> Result<Subscription> {
+        let mut subscription = Subscription::open(self.0.clone(), session.clone());
+        subscription.resume(after).await?;
+        Ok(subscription)
+    }
+
+    /// Stops the session's turn, if it is `turn` or none is named, and pauses the queue.
+    pub async fn cancel(&self, session: &SessionId, turn: Option<TurnId>) -> Result<()> {
+        self.0.commit(session, Command::Cancel(turn)).await?;
+        Ok(())
+    }
+
+    /// Answers an elicitation of `session`. Returns whether the same answer had been given before.
+    pub async fn answer(&self, session: &SessionId, id: ElicitationId, answer: Answer) -> Result<bool> {
+        self.check_ready()?;
+        let elicitation = self.elicitation(&id).await?;
+        if elicitation.session != *session {
+            return Err(Rejection::NotFound(format!("elicitation {id}")).into());
+        }
+        let schema_fault = elicitation.ask.schema.filter(|_| answer.action == Action::Accept).and_then(|schema| {
+            let fault = schema::fault(&schema, answer.content.as_ref().unwrap_or(&Value::Null))?;
+            Some(format!("the content does not fit its schema: {fault}"))
+        });
+        Ok(self.0.commit(session, Command::Answer { elicitation: id, answer, schema_fault }).await?.applied.repeated)
+    }
+
+    /// Makes an operation that was put off or set aside due now.
+    pub async fn retry_operation(&self, id: OperationId) -> Result<()> {
+        self.check_ready()?;
+        let session = id.session().ok_or_else(|| Rejection::NotFound(format!("operation {id}")))?;
+        self.0.commit(&session, Command::Retry(id)).await?;
+        Ok(())
+    }
+
+    /// Removes a session, with the directories that the host made for it. Its turn stops, and nothing is delivered.
+    pub async fn delete_session(&self, session: &SessionId) -> Result<()> {
+        self.0.commit(session, Command::Delete).await?;
+        for kind in [WORKSPACES_DIR, TMP_DIR] {
+            let dir = self.0.session_dir(kind, session);
+            match tokio::fs::remove_dir_all(&dir).await {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    tracing::warn!("{} was left: {error}", dir.display())
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
+        self.check_ready()?;
+        let committed: Arc<Committed> = self.0.commit(session, Command::Submit(submission)).await?;
+        let Applied { message, repeated, session, .. } = &committed.applied;
+        let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
+        Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))
+    }
+
+    fn check_ready(&self) -> Result<()> {
+        let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
+        self.is_ready().then_some(()).ok_or_else(refusal)
+    }
+}
+
+/// Ids rise even within a millisecond, so that sessions list in the order that they were made.
+fn new_session_id() -> SessionId {
+    static IDS: Mutex<ulid::Generator> = Mutex::new(ulid::Generator::new());
+    SessionId::new(&IDS.lock().generate().unwrap_or_else(|_| ulid::Ulid::new()).to_string().to_lowercase())
+}
+
+fn client_tools(declared: Vec<ClientTool>) -> std::result::Result<Vec<Tool>, String> {
+    let mut tools: Vec<Tool> = Vec::new();
+    let mut bytes = 0;
+    for ClientTool { name, description, parameters } in declared {
+        let schema = parameters.unwrap_or_else(|| serde_json::json!({ "type": "object", "properties": {} }));
+        let parameters = to_json(&schema);
+        bytes += description.len() + parameters.len();
+        if tools.len() == MAX_CLIENT_TOOLS || bytes > MAX_CLIENT_TOOLS_BYTES {
+            return Err(format!("a session takes at most {MAX_CLIENT_TOOLS} tools, of 256 KiB in all. Declare fewer."));
+        }
+        if !(1..=64).contains(&name.len())
+            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
+            return Err(format!("{name:?} cannot name a tool. Use 1 to 64 letters, digits, `_` and `-`."));
+        }
+        if HostTool::named(&name).is_some() || tools.iter().any(|tool| tool.name == name) {
+            return Err(format!("there is already a tool named {name}. Choose another name."));
+        }
+        schema::compile(&schema).map_err(|error| format!("the parameters of {name} are not a JSON Schema: {error}"))?;
+        tools.push(Tool { name, description, parameters });
+    }
+    Ok(tools)
+}

@@ -1,0 +1,188 @@
+//! A session's events in order, each stored one exactly once, whether it comes from the hub or from the log.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tidewell_core::*;
+use tokio::time::{Instant, Sleep};
+
+use crate::host::Shared;
+use crate::hub::{Feed, Item, Live};
+use crate::{Accepted, Result};
+
+const PAGE: u64 = 512;
+
+/// Follows a session.
+pub struct Subscription {
+    host: Arc<Shared>,
+    session: SessionId,
+    feed: Arc<Feed>,
+    pending: VecDeque<Item>,
+    /// The last stored event that was delivered.
+    cursor: u64,
+    /// The log is known to reach this far.
+    logged: u64,
+    /// Deltas from before this `seq` belong to a message that has been delivered whole.
+    text_ended: u64,
+    end: End,
+    heartbeat: Pin<Box<Sleep>>,
+}
+
+enum End {
+    Never,
+    WithMessage(MessageId),
+    WithTurn,
+    Reached,
+}
+
+impl Subscription {
+    /// Joins the hub first, so that nothing can happen unseen between that and reading the log.
+    pub(crate) fn open(host: Arc<Shared>, session: SessionId) -> Self {
+        let feed = Arc::default();
+        host.hub.join(&session, &feed);
+        let heartbeat = Box::pin(tokio::time::sleep(host.catalog.timeouts.heartbeat));
+        Self {
+            host,
+            session,
+            feed,
+            pending: VecDeque::new(),
+            cursor: 0,
+            logged: 0,
+            text_ended: 0,
+            end: End::Never,
+            heartbeat,
+        }
+    }
+
+    pub(crate) fn follow_message(&mut self, message: Accepted, last_seq: u64) {
+        self.cursor = message.seq - 1;
+        self.logged = if message.repeated { last_seq } else { 0 };
+        self.end = End::WithMessage(message.id);
+    }
+
+    pub(crate) async fn resume(&mut self, after: u64) -> Result<()> {
+        let id = self.session.clone();
+        let session = self.host.store.read(move |store| store.session(&id)).await?;
+        (self.cursor, self.logged) = (after.min(session.last_seq), session.last_seq);
+        self.pending.clear();
+        // A client that has been here before may hold deltas of a message, which is about to be sent from its start.
+        if let (Some(turn), Status::Running) = (&session.turn, session.status())
+            && turn.id.seq().is_some_and(|started| started <= after)
+        {
+            self.pending.push_back(Item::Live(Live {
+                turn: turn.id.clone(),
+                after: self.logged,
+                body: EventBody::TextReset,
+            }));
+        }
+        Ok(())
+    }
+
+    /// The `seq` of the last stored event that was delivered.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Whether nothing more will come.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.end, End::Reached)
+    }
+
+    /// Waits for events, and returns all that are ready. None once the session is deleted, the host has shut down, or
+    /// the turn that was followed has ended. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Vec<Arc<Event>>>> {
+        let mut ready = Vec::new();
+        while ready.is_empty() {
+            if self.has_ended() {
+                return Ok(None);
+            } else if self.cursor < self.logged {
+                let (id, after, limit) =
+                    (self.session.clone(), self.cursor, PAGE.min(self.logged - self.cursor) as usize);
+                let page = self.host.store.read(move |store| store.events(&id, after, limit)).await?;
+                if page.is_empty() {
+                    return Err(crate::Error::Store(format!(
+                        "the log of session {} breaks off at {after}",
+                        self.session
+                    )));
+                }
+                page.into_iter().for_each(|event| self.deliver(Arc::new(event), &mut ready));
+            } else if let Some(Item::Lagged) = self.pending.front() {
+                self.host.hub.join(&self.session, &self.feed);
+                self.resume(self.cursor).await?;
+            } else if !self.drain(&mut ready) {
+                tokio::select! {
+                    biased;
+                    () = self.feed.filled.notified() => {}
+                    () = &mut self.heartbeat => ready.push(self.beat()),
+                }
+            }
+        }
+        if self.heartbeat.deadline() <= Instant::now() && !self.has_ended() {
+            ready.push(self.beat());
+        }
+        Ok(Some(ready))
+    }
+
+    /// Delivers pending items until one needs the log first. Returns whether there were any.
+    fn drain(&mut self, ready: &mut Vec<Arc<Event>>) -> bool {
+        if self.pending.is_empty() {
+            self.pending = self.feed.take();
+        }
+        let had_items = !self.pending.is_empty();
+        while let Some(item) = self.pending.front().filter(|_| !self.has_ended()) {
+            let needs = match item {
+                Item::Stored(event) => event.seq.unwrap_or(1) - 1,
+                Item::Live(Live { after: seq, .. }) | Item::Logged(seq) => *seq,
+                Item::Lagged => break,
+                Item::Closed => 0,
+            };
+            if needs > self.cursor {
+                self.logged = needs;
+                break;
+            }
+            match self.pending.pop_front() {
+                Some(Item::Stored(event)) if needs == self.cursor => self.deliver(event, ready),
+                Some(Item::Live(Live { turn, after, body })) if after >= self.text_ended => {
+                    ready.push(self.unstored(Some(turn), body))
+                }
+                Some(Item::Closed) => self.end = End::Reached,
+                _ => {}
+            }
+        }
+        had_items
+    }
+
+    fn deliver(&mut self, event: Arc<Event>, ready: &mut Vec<Arc<Event>>) {
+        match (&self.end, &event.body) {
+            (End::Reached, _) => return,
+            (End::WithMessage(id), EventBody::TurnStarted { message, .. } | EventBody::MessageSteered { message })
+                if id == message =>
+            {
+                self.end = End::WithTurn;
+            }
+            (End::WithTurn, body) if body.is_terminal() => self.end = End::Reached,
+            _ => {}
+        }
+        self.cursor = event.seq.unwrap_or(self.cursor);
+        if event.body.ends_text() {
+            self.text_ended = self.cursor;
+        }
+        ready.push(event);
+    }
+
+    fn beat(&mut self) -> Arc<Event> {
+        self.heartbeat.as_mut().reset(Instant::now() + self.host.catalog.timeouts.heartbeat);
+        self.unstored(None, EventBody::Heartbeat { server_time: self.host.now(), last_seq: self.cursor })
+    }
+
+    fn unstored(&self, turn: Option<TurnId>, body: EventBody) -> Arc<Event> {
+        Arc::new(Event { body, session: self.session.clone(), turn, seq: None, time: None })
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.host.hub.leave(&self.session, &self.feed);
+    }
+}

@@ -1,0 +1,140 @@
+//! The host's chores: taking up operations that are due or orphaned, renewing leases, and noticing other processes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tidewell_core::*;
+use tidewell_store::{Error, Reader};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::host::Shared;
+
+const BATCH: usize = 128;
+/// How often the holders of other leases are checked for life.
+const LIVENESS_POLL: Duration = Duration::from_millis(200);
+/// Timers stand still while a machine sleeps, and the time of day can be set, so no wait is longer than this.
+const LONGEST_NAP: Duration = Duration::from_secs(30);
+const AFTER_TROUBLE: Duration = Duration::from_millis(200);
+
+pub(crate) fn start(host: &Arc<Shared>, chores: &mut JoinSet<()>) {
+    chores.spawn(work(host.clone()));
+    chores.spawn(renew(host.clone()));
+    chores.spawn(watch_other_processes(host.clone()));
+    if host.attended.is_none() {
+        let host = host.clone();
+        // The store itself reports damage, and stops writing.
+        chores.spawn(async move { drop(host.store.verify().await) });
+    }
+}
+
+async fn work(host: Arc<Shared>) {
+    let (mut foreign_commits, mut has_looked) = (host.store.foreign_commits(), false);
+    loop {
+        let nap = round(&host, &mut has_looked).await.unwrap_or_else(|error| {
+            tracing::debug!("operations cannot be read now: {error}");
+            Duration::from_secs(1)
+        });
+        tokio::select! {
+            () = sleep(nap) => {}
+            () = host.work_prepared.notified() => {}
+            Ok(()) = foreign_commits.changed() => {}
+        }
+    }
+}
+
+/// Takes what can be taken, and returns how long until there may be more.
+async fn round(host: &Arc<Shared>, has_looked: &mut bool) -> Result<Duration, Error> {
+    let (worker, attended) = (host.worker(), host.attended.as_ref().map(|attended| attended.lock().clone()));
+    // A new process may be the very thing that work was put off for, so it tries that work at once.
+    let is_first = !*has_looked;
+    let has_sessions = attended.as_ref().is_none_or(|attended| !attended.is_empty());
+    let operations = host.store.read(move |store| unfinished(store, &worker, attended, is_first)).await?;
+    *has_looked |= has_sessions;
+
+    let (now, mut nap, mut takes) = (host.now(), LONGEST_NAP, Vec::new());
+    for operation in operations {
+        let until_due = now.duration_until(operation.due).try_into().unwrap_or(Duration::ZERO);
+        let is_inherited = is_first && operation.error.is_some();
+        match (operation.status, &operation.worker) {
+            (OperationStatus::Prepared, _) if until_due.is_zero() || is_inherited => takes.push(take(host, operation)),
+            (OperationStatus::Prepared, _) => nap = nap.min(until_due),
+            (OperationStatus::Leased, Some(holder)) if holder == host.store.worker() => {}
+            (OperationStatus::Leased, Some(holder)) if host.store.is_lost(holder) => takes.push(take(host, operation)),
+            (OperationStatus::Leased, _) => nap = nap.min(LIVENESS_POLL),
+            (OperationStatus::Completed | OperationStatus::Failed, _) => {}
+        }
+    }
+    let taken = join_all(takes).await;
+    Ok(match (taken.is_empty(), taken.contains(&true)) {
+        (true, _) => nap,
+        (false, true) => Duration::ZERO,
+        (false, false) => AFTER_TROUBLE,
+    })
+}
+
+fn unfinished(
+    store: &Reader,
+    worker: &Worker,
+    attended: Option<BTreeSet<SessionId>>,
+    with_put_off: bool,
+) -> Result<Vec<Operation>, Error> {
+    if let Some(attended) = attended {
+        let sessions = attended.iter().filter_map(|id| store.session(id).ok());
+        return Ok(sessions
+            .filter(|session| session.profile.config == worker.config)
+            .flat_map(|session| session.operations)
+            .collect());
+    }
+    let mut operations = store.leased_to_others(&worker.config, &worker.id)?;
+    operations.extend(store.prepared(&worker.config, BATCH)?);
+    if with_put_off {
+        operations.extend(store.put_off(&worker.config)?);
+        operations.sort_by(|a, b| a.id.cmp(&b.id));
+        operations.dedup();
+    }
+    Ok(operations)
+}
+
+/// Returns whether it changed anything. The commit itself starts the work.
+async fn take(host: &Shared, operation: Operation) -> bool {
+    match host.commit(&operation.session, Command::Take(operation.lease())).await {
+        Ok(_) => true,
+        Err(error @ Error::BadRecord(_)) => {
+            tracing::error!(operation = %operation.id, "set aside: {error}");
+            host.store.set_aside(operation.id, error.to_string()).await.is_ok()
+        }
+        Err(_) => false,
+    }
+}
+
+async fn renew(host: Arc<Shared>) {
+    loop {
+        sleep(host.catalog.timeouts.lease / 4).await;
+        if let Err(error) = host.store.renew() {
+            tracing::warn!("leases could not be renewed: {error}");
+        }
+    }
+}
+
+/// Another process's cancel, steer, answer or events reach this one through the sessions' stored state.
+async fn watch_other_processes(host: Arc<Shared>) {
+    let mut foreign_commits = host.store.foreign_commits();
+    while foreign_commits.changed().await.is_ok() {
+        let ids: BTreeSet<_> = host.dispatcher.sessions().into_iter().chain(host.hub.sessions()).collect();
+        let read = |store: &Reader| Ok(ids.into_iter().map(|id| (store.session(&id), id)).collect::<Vec<_>>());
+        let Ok(sessions) = host.store.read(read).await else {
+            sleep(AFTER_TROUBLE).await;
+            foreign_commits.mark_changed();
+            continue;
+        };
+        for (session, id) in sessions {
+            if matches!(session, Ok(_) | Err(Error::Rejected(_))) {
+                host.dispatcher.update(&id, session.as_ref().ok());
+                host.hub.announce(&id, session.ok().map(|session| session.last_seq));
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! One instance's state and limits, and what it means when the instance dies.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use tidewell_core::{Failure, FailureCode};
+use wasmtime::component::ResourceTable;
+use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use crate::coroutine::SharedPort;
+use crate::egress::Hooks;
+use crate::ticker::{TICK, Ticking};
+use crate::wasi::Log;
+use crate::{Capability, Plugin, ReceiptSource, Sandbox};
+
+/// What a guest may hand over in one call.
+const HOST_CALL_BYTES: usize = 32 << 20;
+const MAX_RESOURCES: usize = 256;
+const BACKTRACE_FRAMES: usize = 12;
+
+pub(crate) struct Guest {
+    pub(crate) name: Arc<str>,
+    pub(crate) port: SharedPort,
+    pub(crate) table: ResourceTable,
+    pub(crate) hooks: Hooks,
+    pub(crate) receipts: Option<ReceiptSource>,
+    /// Whether looking for files or variables finds none, instead of being a fault.
+    pub(crate) empty_environment: bool,
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    log: Log,
+    memory_limit: u64,
+    memory_used: u64,
+    _ticking: Ticking,
+}
+
+pub(crate) struct Limits {
+    pub(crate) memory: u64,
+    pub(crate) compute: std::time::Duration,
+    pub(crate) empty_environment: bool,
+}
+
+impl Sandbox {
+    pub(crate) fn store_for(&self, plugin: &Plugin, port: SharedPort, wasi: &mut WasiCtxBuilder) -> Store<Guest> {
+        let empty_environment = plugin.module.manifest.capabilities.contains(&Capability::EmptyEnvironment);
+        let limits = Limits { memory: plugin.memory, compute: plugin.compute, empty_environment };
+        self.store(plugin.name.clone(), limits, port, wasi)
+    }
+
+    pub(crate) fn store(
+        &self,
+        name: Arc<str>,
+        limits: Limits,
+        port: SharedPort,
+        wasi: &mut WasiCtxBuilder,
+    ) -> Store<Guest> {
+        let log = Log::new(name.clone(), port.clone());
+        let mut guest = Guest {
+            hooks: Hooks::new(name.clone(), port.clone()),
+            wasi: wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(1 << 20).build(),
+            http: WasiHttpCtx::new(),
+            table: ResourceTable::new(),
+            receipts: None,
+            empty_environment: limits.empty_environment,
+            memory_limit: limits.memory,
+            memory_used: 0,
+            _ticking: self.ticker.keep_ticking(),
+            name,
+            port,
+            log,
+        };
+        guest.table.set_max_capacity(MAX_RESOURCES);
+
+        let mut store = Store::new(&self.engine, guest);
+        store.limiter(|guest| guest);
+        store.set_hostcall_fuel(HOST_CALL_BYTES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |store| store.data().on_tick(limits.compute));
+        store
+    }
+}
+
+impl Guest {
+    fn on_tick(&self, compute: std::time::Duration) -> wasmtime::Result<UpdateDeadline> {
+        let mut port = self.port.lock();
+        if std::mem::take(&mut port.rested) {
+            return Ok(UpdateDeadline::Continue(1));
+        }
+        port.ticks += 1;
+        if TICK * port.ticks > compute {
+            let what =
+                format!("computed for {compute:?} without a pause. Mend its loop, or raise timeouts.plugin_compute");
+            return Err(self.fault(FailureCode::PluginComputeLimit, &what).into());
+        }
+        port.yielded = true;
+        let port = self.port.clone();
+        // Wasmtime's own yield wakes at once, which keeps timers and sockets waiting; tokio's lets them in.
+        let pause = async move {
+            tokio::task::yield_now().await;
+            port.lock().yielded = false;
+        };
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
+    }
+
+    pub(crate) fn fault(&self, code: FailureCode, what: &str) -> Failure {
+        fault(&self.name, code, what)
+    }
+
+    /// Names the cause of an instance's death.
+    pub(crate) fn explain(&self, error: wasmtime::Error) -> Failure {
+        if let Some(failure) = error.downcast_ref::<Failure>() {
+            return failure.clone();
+        }
+        let (cause, last_words) = (error.root_cause().to_string(), self.log.tail());
+        if cause.contains("fuel allocated for hostcalls") {
+            let what =
+                format!("passed more than {} in one call. Send less at a time", ByteSize(HOST_CALL_BYTES as u64));
+            return self.fault(FailureCode::PluginOutputLimit, &what);
+        }
+        // Rust aborts the same way whatever the reason, and says which on standard error.
+        if matches!(error.downcast_ref(), Some(Trap::UnreachableCodeReached)) {
+            if let Some(start) = last_words.rfind("panicked at ") {
+                let panic = last_words[start..].split("\nnote: ").next().unwrap_or_default();
+                return self.fault(FailureCode::PluginPanicked, &panic.trim().replacen(":\n", ": ", 1));
+            }
+            if last_words.contains("memory allocation of") {
+                return self.out_of_memory();
+            }
+        }
+        let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+        let trace: String = frames
+            .iter()
+            .filter_map(|frame| frame.func_name())
+            .take(BACKTRACE_FRAMES)
+            .fold(String::new(), |trace, name| trace + "\n  in " + name);
+        self.fault(FailureCode::PluginTrapped, &format!("stopped: {cause}{trace}"))
+    }
+
+    fn out_of_memory(&self) -> Failure {
+        let (limit, more) = (ByteSize(self.memory_limit), self.memory_limit.div_ceil(1 << 19));
+        let remedy =
+            format!(r#"To allow more, put `grant = {{ memory = "{more}MiB" }}` under [plugins.{}]"#, self.name);
+        self.fault(FailureCode::PluginMemoryLimit, &format!("needed more than its {limit} of memory. {remedy}"))
+    }
+
+    /// Past the limit this traps. A refusal would reach the guest as a failed allocation, and read as a panic.
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(bytes as u64);
+        if self.memory_used > self.memory_limit { Err(self.out_of_memory().into()) } else { Ok(true) }
+    }
+}
+
+pub(crate) fn fault(plugin: &str, code: FailureCode, what: &str) -> Failure {
+    Failure::new(code, format!("plugin `{plugin}` {what}"))
+}
+
+impl ResourceLimiter for Guest {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(self.out_of_memory().into())
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.hooks, table: &mut self.table, ctx: &mut self.http }
+    }
+}
+
+impl crate::bindings::types::Host for Guest {}

@@ -1,0 +1,117 @@
+//! Runs a provider, and implements the `provider-host` interface.
+
+use tidewell_core::*;
+use wasmtime_wasi::WasiCtxBuilder;
+
+use crate::bindings::provider::exports::tidewell::plugin::provider_guest::{self as guest, ErrorKind};
+use crate::bindings::provider::tidewell::plugin::provider_host as host;
+use crate::bindings::types as wit;
+use crate::convert::each;
+use crate::coroutine::{Coroutine, SharedPort, suspend};
+use crate::guest::Guest;
+use crate::load::Linked;
+use crate::{Egress, Kind, Plugin, Sandbox, Step};
+
+/// One model call.
+pub struct ProviderRequest<'a> {
+    /// The model's name in the config. Only opaque data that carries it is passed on.
+    pub name: &'a str,
+    /// The vendor's name for the model.
+    pub model: &'a str,
+    /// The one origin that the provider may reach, if any.
+    pub egress: Option<Egress>,
+    /// The system prompt.
+    pub instructions: &'a str,
+    /// The conversation, in parts.
+    pub messages: [&'a [Message]; 2],
+    /// The tools, in parts.
+    pub tools: [&'a [Tool]; 2],
+    /// A JSON object of generation options.
+    pub options: String,
+    /// The plugin's settings.
+    pub settings: &'a str,
+}
+
+/// A provider in the middle of `complete`.
+pub struct ProviderCall(Coroutine<StopReason>);
+
+impl Sandbox {
+    /// Starts a model call on a fresh instance, once there is room for one.
+    pub async fn complete(&self, plugin: &Plugin, request: ProviderRequest<'_>) -> ProviderCall {
+        let Linked::Provider(linked) = &plugin.module.linked else {
+            unreachable!("a plugin's kind is checked at load")
+        };
+        let slot = self.reserve(Kind::Provider, 1).await;
+        let mut messages: Vec<wit::Message> = each(request.messages.into_iter().flatten());
+        for block in messages.iter_mut().flat_map(|message| &mut message.blocks) {
+            block.opaque.take_if(|opaque| opaque.model != request.name);
+        }
+        let call = guest::Request {
+            model: request.model.into(),
+            base_url: request.egress.as_ref().map(|egress| egress.endpoint.base_url().into()),
+            instructions: request.instructions.into(),
+            messages,
+            tools: each(request.tools.into_iter().flatten()),
+            options: request.options,
+            settings: request.settings.into(),
+        };
+        let (port, linked, name) = (SharedPort::default(), linked.clone(), request.name.to_owned());
+        let mut store = self.store_for(plugin, port.clone(), &mut WasiCtxBuilder::new());
+        store.data_mut().hooks.grant(request.egress, &plugin.module.manifest.capabilities);
+        let guest = Box::pin(async move {
+            // Locals drop in reverse, so the instance is gone before its slot is free.
+            let (_slot, mut store) = (slot, store);
+            let run = async {
+                let instance = linked.instantiate_async(&mut store).await?;
+                instance.tidewell_plugin_provider_guest().call_complete(&mut store, &call).await
+            };
+            let result = run.await.map_err(|error| store.data().explain(error))?;
+            result.map(Into::into).map_err(|error| failure(&name, error))
+        });
+        ProviderCall(Coroutine { port, guest })
+    }
+}
+
+impl ProviderCall {
+    /// Runs it until it emits more of the reply.
+    pub async fn next(&mut self) -> Step<Vec<Delta>, StopReason> {
+        self.0.next(|port| port.deltas.take()).await
+    }
+}
+
+fn failure(model: &str, error: guest::Error) -> Failure {
+    let code = match error.kind {
+        ErrorKind::Unavailable => FailureCode::ModelUnavailable,
+        ErrorKind::RateLimited => FailureCode::ModelRateLimited,
+        ErrorKind::QuotaExhausted => FailureCode::ModelQuotaExhausted,
+        ErrorKind::Auth => FailureCode::ModelAuth,
+        ErrorKind::ContextLength => FailureCode::ContextLength,
+        ErrorKind::InvalidRequest => FailureCode::ModelInvalidRequest,
+        ErrorKind::InvalidResponse => FailureCode::ModelInvalidResponse,
+        ErrorKind::Other(_) => FailureCode::ModelFailed,
+    };
+    let wait = error.retry_after_ms.map(|ms| format!(" (try again in {} s)", ms.div_ceil(1000))).unwrap_or_default();
+    Failure::new(code, format!("model `{model}`: {}{wait}", error.message))
+}
+
+impl host::Host for Guest {
+    async fn emit(&mut self, deltas: Vec<host::Delta>) -> wasmtime::Result<()> {
+        self.port.lock().deltas = Some(deltas.into_iter().filter_map(delta).collect());
+        suspend(&self.port, |port| port.deltas.is_none().then_some(())).await;
+        Ok(())
+    }
+}
+
+fn delta(delta: host::Delta) -> Option<Delta> {
+    Some(match delta {
+        host::Delta::Text(text) | host::Delta::Block(wit::Content::Text(text)) => Delta::Text(text),
+        host::Delta::Reasoning(text) => Delta::Reasoning(text),
+        host::Delta::ToolCall(host::CallStart { id, name }) => Delta::ToolCall { id, name },
+        host::Delta::Arguments(host::CallArguments { call, text }) => Delta::Arguments { call, text },
+        // Results are the host's to give.
+        host::Delta::Block(wit::Content::ToolResult(_)) | host::Delta::Other(_) => return None,
+        host::Delta::Block(content) => Delta::Block(content.into()),
+        host::Delta::Opaque(data) => Delta::Opaque(data),
+        host::Delta::Usage(usage) => Delta::Usage(usage.into()),
+    })
+}

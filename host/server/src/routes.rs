@@ -1,0 +1,160 @@
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tidewell_core::*;
+use tidewell_runtime::{Error, Host, NewSession, OperationFilter};
+
+use crate::error::ApiError;
+use crate::extract::{Body, Path, Query};
+use crate::sse;
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+type Reply = Result<Response, ApiError>;
+
+#[derive(Deserialize)]
+struct Paging<Cursor> {
+    after: Option<Cursor>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct ByStatus {
+    status: Option<OperationStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cancellation {
+    turn: Option<TurnId>,
+}
+
+pub(crate) fn router(host: Host) -> Router {
+    Router::new()
+        .route("/healthz", get(health))
+        .route("/v1/sessions", get(list_sessions).post(create_session))
+        .route("/v1/sessions/{id}", get(show_session).delete(delete_session))
+        .route("/v1/sessions/{id}/messages", post(send_message))
+        .route("/v1/sessions/{id}/events", get(list_events))
+        .route("/v1/sessions/{id}/cancel", post(cancel))
+        .route("/v1/sessions/{id}/elicitations/{elicitation}", post(answer))
+        .route("/v1/elicitations", get(list_elicitations))
+        .route("/v1/operations", get(list_operations))
+        .route("/v1/operations/{id}/retry", post(retry_operation))
+        .fallback(async |uri: Uri| {
+            ApiError::new(StatusCode::NOT_FOUND, "not_found", format!("there is no route {}", uri.path()))
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                format!("{} does not take {method}", uri.path()),
+            )
+        })
+        .with_state(host)
+}
+
+fn reply(status: StatusCode, body: impl Serialize) -> Reply {
+    Ok((status, Json(body)).into_response())
+}
+
+impl<Cursor> Paging<Cursor> {
+    fn limit_or(&self, default: usize) -> usize {
+        self.limit.unwrap_or(default).clamp(1, MAX_PAGE)
+    }
+}
+
+async fn health(State(host): State<Host>) -> Reply {
+    match host.is_ready() {
+        true => reply(StatusCode::OK, json!({ "status": "ok" })),
+        false => Err(Error::Unavailable("the server is shutting down".into()).into()),
+    }
+}
+
+async fn create_session(State(host): State<Host>, Body(session): Body<NewSession>) -> Reply {
+    reply(StatusCode::CREATED, host.create_session(session).await?)
+}
+
+async fn list_sessions(State(host): State<Host>, Query(page): Query<Paging<SessionId>>) -> Reply {
+    reply(StatusCode::OK, host.sessions(page.after.clone(), page.limit_or(DEFAULT_PAGE)).await?)
+}
+
+async fn show_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+    reply(StatusCode::OK, host.session(&id).await?)
+}
+
+async fn delete_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+    host.delete_session(&id).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn send_message(
+    State(host): State<Host>,
+    Path(id): Path<SessionId>,
+    headers: HeaderMap,
+    Body(message): Body<Submission>,
+) -> Reply {
+    match sse::is_wanted(&headers) {
+        true => Ok(sse::respond(host.send_and_follow(&id, message).await?)),
+        false => reply(StatusCode::ACCEPTED, host.send(&id, message).await?),
+    }
+}
+
+async fn list_events(
+    State(host): State<Host>,
+    Path(id): Path<SessionId>,
+    Query(page): Query<Paging<u64>>,
+    headers: HeaderMap,
+) -> Reply {
+    // A browser that reconnects sends the first URL again, with this header to say how far it got.
+    let resumed = headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.parse().ok()));
+    let resumed =
+        resumed.map(|seq| seq.ok_or(ApiError::bad_request("Last-Event-ID must be the seq of an event"))).transpose()?;
+    let after = resumed.or(page.after).unwrap_or(0);
+    match sse::is_wanted(&headers) {
+        true => Ok(sse::respond(host.subscribe(&id, after).await?)),
+        false => reply(StatusCode::OK, host.events(&id, after, page.limit_or(MAX_PAGE)).await?),
+    }
+}
+
+async fn cancel(
+    State(host): State<Host>,
+    Path(id): Path<SessionId>,
+    Body(Cancellation { turn }): Body<Cancellation>,
+) -> Reply {
+    host.cancel(&id, turn).await?;
+    reply(StatusCode::ACCEPTED, json!({}))
+}
+
+async fn answer(
+    State(host): State<Host>,
+    Path((session, id)): Path<(SessionId, ElicitationId)>,
+    Body(answer): Body<Answer>,
+) -> Reply {
+    let outcome = Outcome::from(answer.action);
+    let repeated = host.answer(&session, id.clone(), answer).await?;
+    reply(StatusCode::OK, json!({ "id": id, "outcome": outcome, "repeated": repeated }))
+}
+
+async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging<ElicitationId>>) -> Reply {
+    reply(StatusCode::OK, host.elicitations(page.after.clone(), page.limit_or(DEFAULT_PAGE)).await?)
+}
+
+async fn list_operations(
+    State(host): State<Host>,
+    Query(page): Query<Paging<OperationId>>,
+    Query(by): Query<ByStatus>,
+) -> Reply {
+    let filter = OperationFilter { status: by.status, after: page.after.clone() };
+    reply(StatusCode::OK, host.operations(filter, page.limit_or(DEFAULT_PAGE)).await?)
+}
+
+async fn retry_operation(State(host): State<Host>, Path(id): Path<OperationId>) -> Reply {
+    host.retry_operation(id).await?;
+    reply(StatusCode::ACCEPTED, json!({}))
+}

@@ -1,0 +1,81 @@
+-- Bodies are JSON, in the shapes of tidewell-core's types. Times are Unix milliseconds.
+
+-- `state` is the session's live state. The columns before it repeat parts of it, for queries.
+CREATE TABLE sessions (
+    key       INTEGER PRIMARY KEY,
+    id        TEXT NOT NULL UNIQUE,
+    component TEXT,
+    state     TEXT NOT NULL
+) STRICT;
+
+-- The log. `turn` is the seq of the turn's first event.
+CREATE TABLE events (
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    turn    INTEGER,
+    time    INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+) STRICT, WITHOUT ROWID;
+
+-- What models are shown. An entry is either a message, or the seq of an event that holds one.
+CREATE TABLE history (
+    session  INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    event    INTEGER,
+    body     TEXT,
+    PRIMARY KEY (session, position)
+) STRICT, WITHOUT ROWID;
+
+-- The results of a turn's host calls, a chunk for each checkpoint.
+CREATE TABLE journal (
+    session INTEGER NOT NULL,
+    turn    INTEGER NOT NULL,
+    chunk   INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, turn, chunk)
+) STRICT, WITHOUT ROWID;
+
+-- `seq` is that of the call's result.
+CREATE TABLE receipts (
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+) STRICT, WITHOUT ROWID;
+
+-- The messages and answers that were accepted, so that a repeat is known for one.
+CREATE TABLE claims (
+    session     INTEGER NOT NULL,
+    key         TEXT NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    seq         INTEGER NOT NULL,
+    PRIMARY KEY (session, key)
+) STRICT, WITHOUT ROWID;
+
+-- An index of the open elicitations, by the seq of their request.
+CREATE TABLE elicitations (
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    PRIMARY KEY (session, seq)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE operations (
+    session INTEGER NOT NULL,
+    id      TEXT NOT NULL,
+    status  TEXT NOT NULL,
+    config  TEXT NOT NULL,
+    due     INTEGER NOT NULL,
+    put_off INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX operations_by_status ON operations (status, config, due);
+CREATE INDEX operations_put_off ON operations (config) WHERE put_off;
+
+-- Harness builds and turn setups, by digest.
+CREATE TABLE pins (
+    digest       TEXT NOT NULL PRIMARY KEY,
+    is_component INTEGER NOT NULL,
+    bytes        BLOB NOT NULL
+) STRICT;

@@ -1,0 +1,7 @@
+//! Builds the bundled plugins, for `src/lib.rs` to embed.
+
+mod guests;
+
+fn main() {
+    guests::build(&["agent", "evidence", "openai", "scripted"], &["plugins"]);
+}

@@ -1,0 +1,113 @@
+//! A blocking HTTP client for providers, on `wasi:http`. The host adds the credential and the framing headers.
+
+use wasip2::http::outgoing_handler;
+use wasip2::http::types::{
+    ErrorCode, Fields, IncomingBody, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
+};
+use wasip2::io::streams::{InputStream, OutputStream, StreamError};
+
+use crate::provider::{Error, ErrorKind, Result};
+
+const READ_SIZE: u64 = 64 * 1024;
+
+/// A response whose body is still arriving.
+pub struct Response {
+    // WASI wants children dropped before their parents, and fields drop in this order.
+    stream: InputStream,
+    _body: IncomingBody,
+    head: IncomingResponse,
+}
+
+/// Sends `body` to `url`, and returns once the response's headers have arrived, whatever its status.
+pub fn post(url: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response> {
+    let bad_url = |()| Error::unsent(ErrorKind::InvalidRequest, format!("{url} is not an http or https URL"));
+    let (scheme, rest) = match url.split_once("://") {
+        Some(("http", rest)) => (Scheme::Http, rest),
+        Some(("https", rest)) => (Scheme::Https, rest),
+        _ => return Err(bad_url(())),
+    };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let headers: Vec<_> = headers.iter().map(|&(name, value)| (name.to_owned(), value.into())).collect();
+    let headers = Fields::from_list(&headers)
+        .map_err(|error| Error::unsent(ErrorKind::InvalidRequest, format!("a header was refused: {error}")))?;
+
+    let request = OutgoingRequest::new(headers);
+    request.set_method(&Method::Post).expect("POST is a valid method");
+    request.set_scheme(Some(&scheme)).map_err(bad_url)?;
+    request.set_authority(Some(authority)).map_err(bad_url)?;
+    request.set_path_with_query(Some(path)).map_err(bad_url)?;
+    let outgoing = request.body().expect("the body is taken once");
+    let pending = outgoing_handler::handle(request, None).map_err(|code| transport_error(url, code))?;
+    // A write fails only when the request already has, and the response then says why.
+    if write_all(&outgoing.write().expect("the stream is taken once"), body).is_ok() {
+        let _ = OutgoingBody::finish(outgoing, None);
+    }
+
+    pending.subscribe().block();
+    let head = pending.get().and_then(|taken| taken.ok()).expect("the response is ready, and taken once");
+    let head = head.map_err(|code| transport_error(url, code))?;
+    let body = head.consume().expect("the body is taken once");
+    Ok(Response { stream: body.stream().expect("the stream is taken once"), _body: body, head })
+}
+
+fn write_all(stream: &OutputStream, mut bytes: &[u8]) -> std::result::Result<(), StreamError> {
+    while !bytes.is_empty() {
+        match stream.check_write()? {
+            0 => stream.subscribe().block(),
+            room => {
+                let (now, later) = bytes.split_at(bytes.len().min(room as usize));
+                stream.write(now)?;
+                bytes = later;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn transport_error(url: &str, code: ErrorCode) -> Error {
+    match code {
+        ErrorCode::InternalError(Some(cause)) => Error::new(ErrorKind::Unavailable, format!("{url}: {cause}")),
+        ErrorCode::DnsError(error) => {
+            Error::unsent(ErrorKind::Unavailable, format!("{url}: {}", error.rcode.unwrap_or_default()))
+        }
+        ErrorCode::ConnectionRefused => Error::unsent(
+            ErrorKind::Unavailable,
+            format!("{url}: connection refused. Start the model's server, or correct base_url."),
+        ),
+        other => Error::new(ErrorKind::Unavailable, format!("{url}: {other}")),
+    }
+}
+
+impl Response {
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.head.status()
+    }
+
+    /// The first value of a header.
+    pub fn header(&self, name: &str) -> Option<String> {
+        self.head.headers().get(name).first().map(|value| String::from_utf8_lossy(value).into_owned())
+    }
+
+    /// Waits for more of the body, and returns all that has arrived. None at its end.
+    pub fn read(&mut self) -> Result<Option<Vec<u8>>> {
+        match self.stream.blocking_read(READ_SIZE) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(StreamError::Closed) => Ok(None),
+            Err(StreamError::LastOperationFailed(_)) => {
+                Err(Error::new(ErrorKind::Unavailable, "the connection to the model broke in the middle of its reply"))
+            }
+        }
+    }
+
+    /// The body as text, cut off after about `limit` bytes or where the connection broke.
+    pub fn text(mut self, limit: usize) -> String {
+        let mut body = Vec::new();
+        while body.len() < limit
+            && let Ok(Some(bytes)) = self.read()
+        {
+            body.extend(bytes);
+        }
+        String::from_utf8_lossy(&body).into_owned()
+    }
+}
