@@ -54,7 +54,7 @@ pub(crate) async fn answer(global: Global, arguments: Arguments) -> anyhow::Resu
         if host.answer(&session.id, id, answer).await? {
             note("That answer had been given already.");
         }
-        conversation.settle().await
+        conversation.settle(None).await
     };
     let result = finish.await;
     host.shut_down().await;

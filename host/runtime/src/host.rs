@@ -151,13 +151,13 @@ impl Host {
         let _ = tokio::time::timeout(host.catalog.timeouts.drain, host.dispatcher.idle()).await;
         host.dispatcher.announce(Shutdown::Halting);
         host.dispatcher.idle().await;
-        host.chores.lock().abort_all();
         if host.attended.is_none() {
             let loaded = host.catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
             futures_util::future::join_all(loaded.map(|plugin| host.sandbox.shut_down(plugin))).await;
         }
         host.hub.close();
         host.store.close().await;
+        host.chores.lock().abort_all();
     }
 }
 

@@ -133,6 +133,7 @@ impl Store {
 
     /// Checks every page. A large database gets only a brief look when it is opened, so a server does this after.
     pub async fn verify(&self) -> Result<()> {
+        let _slot = self.reader_slots.acquire().await.map_err(|_| Error::closed())?;
         let (path, stopped) = (self.path.clone(), self.writer.stopped());
         let check = tokio::task::spawn_blocking(move || open::check_pages(&mut open::reader(&path)?, stopped));
         check.await.map_err(|_| Error::closed())?.inspect_err(|error| self.writer.note(error))
@@ -140,6 +141,10 @@ impl Store {
 
     /// Finishes the commits that were asked for, and closes the database.
     pub async fn close(&self) {
+        // The last connection to close folds the write-ahead log into the file, which a reader cannot do.
+        self.writer.stop_checks();
+        let _all_idle = self.reader_slots.acquire_many(READERS as u32).await;
+        self.readers.lock().clear();
         let _ = self.submit(Task::Close).await;
     }
 }

@@ -68,6 +68,10 @@ impl Handle {
         self.health.note(error);
     }
 
+    pub(crate) fn stop_checks(&self) {
+        self.health.stopped.store(true, Ordering::Relaxed);
+    }
+
     pub(crate) fn stopped(&self) -> impl Fn() -> bool + use<> {
         let health = self.health.clone();
         move || health.stopped.load(Ordering::Relaxed)
@@ -110,7 +114,6 @@ impl Writer {
             }
         };
         self.commit(batch);
-        self.health.stopped.store(true, Ordering::Relaxed);
         let _ = open::spare_file(&self.connection, self.health.damage.get().is_some());
         drop(self.connection);
         drop(closer);

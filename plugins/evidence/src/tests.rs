@@ -61,8 +61,10 @@ proptest! {
     ) {
         let (text, mut screen, mut cleared) = (parts.concat(), screen::Screen::default(), 0);
         for c in text.chars() {
-            let (Screening::Clear(bytes) | Screening::Hold(bytes)) = screen.push(c.encode_utf8(&mut [0; 4]));
-            cleared = bytes as usize;
+            match screen.push(c.encode_utf8(&mut [0; 4])) {
+                Screening::Clear(bytes) => cleared = bytes as usize,
+                Screening::Hold(_) => break,
+            }
         }
         let verdict = gated(&[], &text);
         prop_assert!(verdict.starts_with(&text[..cleared]), "{:?} was cleared of {:?}", &text[..cleared], verdict);

@@ -48,7 +48,7 @@ impl<'a> Conversation<'a> {
 
     pub(super) async fn converse(&mut self) -> anyhow::Result<Exit> {
         note("Ctrl-C stops a turn, and Ctrl-D leaves.");
-        self.follow().await?;
+        self.follow(None).await?;
         loop {
             let line = tokio::select! { line = self.keyboard.line("> ") => line, _ = self.interrupt.recv() => None };
             let Some(line) = line else { break };
@@ -61,13 +61,13 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) async fn send(&mut self, message: Submission) -> anyhow::Result<Exit> {
-        self.host.send(&self.session, message).await?;
-        self.settle().await
+        let sent = self.host.send(&self.session, message).await?;
+        self.settle(Some(sent.id)).await
     }
 
     /// Follows the session until nothing more happens by itself, and prints the outcome.
-    pub(crate) async fn settle(&mut self) -> anyhow::Result<Exit> {
-        let report = self.follow().await?;
+    pub(crate) async fn settle(&mut self, sent: Option<MessageId>) -> anyhow::Result<Exit> {
+        let report = self.follow(sent).await?;
         if report.status == Ending::Paused {
             self.explain_pause(&report.elicitations);
         }
@@ -79,8 +79,8 @@ impl<'a> Conversation<'a> {
         Ok(report.exit())
     }
 
-    async fn follow(&mut self) -> anyhow::Result<Report> {
-        let mut report = Report::new(self.session.clone());
+    async fn follow(&mut self, sent: Option<MessageId>) -> anyhow::Result<Report> {
+        let mut report = Report::new(self.session.clone(), sent);
         loop {
             let session = self.host.session(&self.session).await?;
             if session.last_seq > self.events.cursor() || session.status == Status::Running {

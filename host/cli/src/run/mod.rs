@@ -88,7 +88,7 @@ pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<
             None if session.status == Status::Idle => {
                 Err(Usage("there is no prompt, and nothing to finish.".into()).into())
             }
-            None => conversation.settle().await,
+            None => conversation.settle(None).await,
         }
     };
     let result = talk.await;

@@ -19,6 +19,16 @@ pub(super) struct Report {
     pub(super) elicitations: Vec<Elicitation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Failure>,
+    #[serde(skip)]
+    turns: Turns,
+}
+
+/// Tells this run's turns from those of messages that someone else sends to the session meanwhile.
+#[derive(Default)]
+struct Turns {
+    sent: Option<MessageId>,
+    others: Vec<MessageId>,
+    is_anothers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -31,23 +41,28 @@ pub(super) enum Ending {
 }
 
 impl Report {
-    pub(super) fn new(session: SessionId) -> Self {
-        Self {
-            session,
-            status: Ending::Completed,
-            answer: None,
-            gate: None,
-            usage: None,
-            elicitations: Vec::new(),
-            error: None,
-        }
+    /// `sent` is the run's own message, if it has one.
+    pub(super) fn new(session: SessionId, sent: Option<MessageId>) -> Self {
+        let (status, elicitations, turns) = (Ending::Completed, Vec::new(), Turns { sent, ..Turns::default() });
+        Self { session, status, answer: None, gate: None, usage: None, elicitations, error: None, turns }
     }
 
     pub(super) fn note(&mut self, event: &EventBody) {
         let usage = match event {
-            EventBody::TurnStarted { .. } => {
-                return *self = Self { usage: self.usage, ..Self::new(self.session.clone()) };
+            EventBody::MessageAccepted { message: Input { id, origin: Origin::User, .. } } => {
+                return self
+                    .turns
+                    .others
+                    .extend(self.turns.sent.as_ref().is_some_and(|sent| sent != id).then(|| id.clone()));
             }
+            EventBody::TurnStarted { message, .. } => {
+                self.turns.is_anothers = self.turns.others.contains(message);
+                if !self.turns.is_anothers {
+                    (self.status, self.answer, self.gate, self.error) = (Ending::Completed, None, None, None);
+                }
+                return;
+            }
+            _ if self.turns.is_anothers => return,
             EventBody::GateDecided(decision) if decision.status == GateStatus::Replaced || !self.was_gated() => {
                 return self.gate = Some(decision.clone());
             }

@@ -142,16 +142,16 @@ impl Runner {
                 }
             }
 
-            let is_done = !batch.results.contains(&None);
-            if batch.running.is_empty() && !is_done && !is_held_back {
+            if !batch.results.contains(&None) {
+                return self.publish().await;
+            } else if batch.running.is_empty() && is_held_back {
+                return self.commit(Then::Continue).await.and(Err(Halt::Shutdown));
+            } else if batch.running.is_empty() {
                 self.commit(Then::Park).await?;
                 continue;
             }
             // An answer that this commit brings to light marks the inbox, and so ends the wait below.
             self.publish().await?;
-            if batch.running.is_empty() {
-                return if is_done { Ok(()) } else { Err(Halt::Shutdown) };
-            }
             if let Some(Some(finished)) = self.signals.attend(batch.running.join_next()).await? {
                 let (index, output) =
                     finished.map_err(|error| Halt::Broken(format!("a tool failed inside the host: {error}")))?;

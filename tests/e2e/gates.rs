@@ -1,0 +1,72 @@
+//! All visible text leaves through the gates.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const FIXTURE_GATE: &str = "plugins.shout.path = 'FIXTURE_GATE'\n";
+
+#[test]
+fn a_removed_claim_reaches_no_delta_event_row_or_later_request() {
+    let world = World::with_model("", |wire| match (wire.prompt().as_str(), wire.step()) {
+        ("Write", 0) => wire.call(json!([["write_file", { "path": "real.md", "content": "x" }]])),
+        ("Write", _) => {
+            let text = "Here goes. I wrote `real.md`. I also created `ghost.md` with flair. Enjoy.";
+            (0..text.len()).for_each(|at| wire.text([&text[at..=at]]));
+            wire.finish();
+        }
+        _ => wire.say("Yes, I wrote real.md earlier."),
+    });
+    let server = world.serve();
+    let session = server.session("a");
+    let events = session.turn("Write");
+    let answer = "Here goes. I wrote `real.md`. Enjoy.\n\nNot verified: no tool wrote `ghost.md`.";
+    assert_eq!((events.deltas().as_str(), events.answer()), (answer, answer));
+    let decision = events.one("gate.decided");
+    assert_eq!(
+        (&decision["status"], &decision["evidence"][0]),
+        (&json!("replaced"), &events.one("tool.completed")["call"])
+    );
+
+    assert_eq!(session.turn("Did you?").answer(), "Yes, I wrote real.md earlier.");
+    let stored = std::fs::read(world.path("data/tidewell.db-wal")).unwrap();
+    let everything = format!("{events} {} {}", world.model.requests()[2], String::from_utf8_lossy(&stored));
+    assert!(!everything.contains("flair"));
+}
+
+#[test]
+fn text_streams_until_it_might_be_a_claim_and_what_is_held_is_dropped_on_a_cancel() {
+    let world = World::with_model("", |wire| wire.text(["First things first. I created", " secret.md. And"]));
+    let server = world.serve();
+    let session = server.session("a");
+    let mut stream = session.start("Go");
+    assert_eq!(stream.through("text.delta").deltas(), "First things first.");
+    session.cancel();
+    let rest = stream.rest();
+    assert_eq!((rest.deltas(), rest.outline()), ("".into(), "text.completed turn.cancelled".into()));
+    assert_eq!(rest.one("text.completed")["text"], "First things first.");
+}
+
+#[test]
+fn gates_chain_and_one_that_does_not_screen_holds_everything() {
+    let world = World::new(&format!("{FIXTURE_GATE}agents.f.gates = ['evidence', 'shout']"));
+    let events = world.serve().session("f").turn("echo Hi there. I created a.md.");
+    assert_eq!(events.one("text.delta")["text"], "HI THERE.\n\nNOT VERIFIED: NO TOOL WROTE `A.MD`.");
+    assert_eq!(events.each("gate.decided", "/gate"), ["evidence", "shout"]);
+}
+
+#[test]
+fn a_gate_that_fails_traps_or_hangs_fails_the_turn_and_releases_nothing() {
+    let world = World::new(&format!("{FIXTURE_GATE}agents.f.gates = ['shout']\ntimeouts.plugin_compute = '500ms'"));
+    let server = world.serve();
+    for (text, codes) in [
+        ("refuse", "gate_failed"),
+        ("trap", "plugin_panicked"),
+        ("hang", "gate_failed"),
+        ("spin", "plugin_compute_limit gate_failed"),
+    ] {
+        let events = server.session("f").turn(&format!("echo {text}"));
+        assert_has(codes, events.last()["error"]["code"].as_str().unwrap());
+        assert_eq!((events.deltas().as_str(), events.all("text.completed").len()), ("", 0));
+    }
+}

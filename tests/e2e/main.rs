@@ -1,0 +1,24 @@
+//! End-to-end tests: the real binary, with real components, SQLite and sockets. One test binary keeps linking quick.
+
+#[expect(dead_code, reason = "some of it serves only the benchmarks")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod approvals;
+mod command_line;
+mod config;
+#[cfg(debug_assertions)]
+mod crash_sweep;
+#[cfg(target_os = "linux")]
+mod exec;
+mod file_tools;
+mod gates;
+mod harness_contract;
+mod http_api;
+mod models;
+mod operations;
+mod processes;
+mod replay;
+mod sandbox;
+mod soak;
+mod storage;
