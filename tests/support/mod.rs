@@ -70,7 +70,7 @@ pub(crate) fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) 
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 20);
+        std::thread::sleep(Duration::from_micros(500) + started.elapsed() / 20);
     }
 }
 
