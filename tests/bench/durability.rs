@@ -27,7 +27,11 @@ pub(crate) fn parked() {
     let before = server.memory_kib();
     in_parallel(16, PARKED, || park(&server));
     std::thread::sleep(std::time::Duration::from_secs(2));
-    report(format_args!("memory added by {PARKED} parked sessions"), (server.memory_kib() as f64 - before as f64) / 1024.0, "MiB");
+    report(
+        format_args!("memory added by {PARKED} parked sessions"),
+        (server.memory_kib() as f64 - before as f64) / 1024.0,
+        "MiB",
+    );
     for list in ["sessions", "elicitations", "operations"] {
         report(format_args!("a page of /v1/{list}"), median(11, || timed(|| server.get(&format!("/v1/{list}")))), "ms");
     }
@@ -37,7 +41,9 @@ pub(crate) fn parked() {
 
 pub(crate) fn resume() {
     for steps in [125, 250, 500, 1000] {
-        let world = World::with_model("agents.f.max_steps = 1000", |wire| wire.call(json!([["read_file", { "path": "notes.txt" }]])));
+        let world = World::with_model("agents.f.max_steps = 1000", |wire| {
+            wire.call(json!([["read_file", { "path": "notes.txt" }]]))
+        });
         world.write("notes.txt", "A line of notes.\n".repeat(30));
         let server = world.serve();
         let resume = || {

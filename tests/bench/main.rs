@@ -6,6 +6,7 @@
 mod support;
 
 mod durability;
+mod routing;
 mod turns;
 
 use std::time::{Duration, Instant};
@@ -18,9 +19,14 @@ fn main() {
         ("tools", turns::tools),
         ("parked", durability::parked),
         ("resume", durability::resume),
+        ("answers", routing::answers),
+        ("deadlines", routing::deadlines),
+        ("subscribers", routing::subscribers),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, run) in benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| name.contains(it))) {
+    for (name, run) in
+        benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| name.contains(it)))
+    {
         println!("{name}");
         run();
     }

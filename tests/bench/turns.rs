@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::support::*;
 use crate::{in_parallel, median, millis, report, timed};
 
-const REPLY: &str = "The tide turns twice a day here. It runs fastest near the harbour wall. Keep well clear of the rocks.";
+const REPLY: &str =
+    "The tide turns twice a day here. It runs fastest near the harbour wall. Keep well clear of the rocks.";
 
 pub(crate) fn plain() {
     for (label, gates) in [("no gate", "[]"), ("default gate", "['evidence']")] {
@@ -31,7 +32,11 @@ pub(crate) fn long_history() {
         (0..kilobytes / 4).for_each(|_| drop(session.turn(&"tide ".repeat(800))));
         let cpu = server.cpu_time();
         (0..20).for_each(|_| drop(session.turn("And now?")));
-        report(format_args!("CPU for a turn after {kilobytes} KB of history"), millis(server.cpu_time() - cpu) / 20.0, "ms");
+        report(
+            format_args!("CPU for a turn after {kilobytes} KB of history"),
+            millis(server.cpu_time() - cpu) / 20.0,
+            "ms",
+        );
     }
 }
 

@@ -57,42 +57,27 @@ fn story(logs: &[Events]) -> Vec<Value> {
     logs.iter().flat_map(|log| &log.0).map(line).collect()
 }
 
-/// Each letter of `effects` is made by the call whose arguments hold `<letter>`.
-fn sweep(world: impl Fn() -> World + Sync, scenario: fn(&mut Driver, &str), effects: &str, commits: usize) {
-    let (clean, clean_effects, _) = play(world(), scenario, "never");
-    assert_eq!(clean_effects.replace(['<', '>'], ""), effects);
-    let results = |logs: &[Events]| logs.iter().flat_map(|log| log.all("tool.completed")).collect::<Vec<_>>();
-
+/// `check` gets the crash, the logs and the effects. The scenario must make at least `commits`.
+fn sweep(
+    world: impl Fn() -> World + Sync,
+    scenario: fn(&mut Driver, &str),
+    check: impl Fn(&str, &[Events], &str) + Sync,
+    commits: usize,
+) {
     let sweep_one_side = |moment: &str| {
         for commit in 1.. {
             let crash = format!("{moment}:{commit}");
-            let (logs, done, crashed) = play(world(), scenario, &crash);
-            assert_eq!(story(&logs), story(&clean), "{crash}");
-            let mut unknown = Vec::new();
-            for (result, clean) in results(&logs).iter().zip(results(&clean)) {
-                assert!(
-                    result["status"] == clean["status"] || result["status"] == "outcome_unknown",
-                    "{crash}: {result}"
-                );
-                let started =
-                    logs.iter().flat_map(|log| log.all("tool.started")).filter(|it| it["call"] == result["call"]);
-                unknown.extend(
-                    started.filter(|_| result["status"] == "outcome_unknown").map(|it| it["arguments"].to_string()),
-                );
-            }
-            assert!(done.chars().all(|mark| clean_effects.contains(mark)), "{crash}: {done}");
-            for mark in effects.chars().map(|letter| format!("<{letter}>")) {
-                let (times, may_be_missing) =
-                    (done.matches(&mark).count(), unknown.iter().any(|call| call.contains(&mark)));
-                assert!(times == 1 || (times == 0 && may_be_missing), "{crash}: {mark} happened {times} times");
-            }
+            let (logs, effects, crashed) = play(world(), scenario, &crash);
+            check(&crash, &logs, &effects);
             if !crashed {
                 return assert!(commit > commits, "the sweep reached only commit {commit}");
             }
         }
     };
     std::thread::scope(|scope| {
-        ["before", "after"].map(|moment| scope.spawn(move || sweep_one_side(moment))).map(|it| it.join().unwrap())
+        for moment in ["before", "after"] {
+            scope.spawn(move || sweep_one_side(moment));
+        }
     });
 }
 
@@ -116,5 +101,68 @@ fn parallel_tools_an_approval_a_denial_with_a_follow_up_and_a_queued_message() {
         driver.answer(session, json!({ "action": "accept" }));
         driver.answer(session, json!({ "action": "decline", "message": "Follow-up" }));
     };
-    sweep(world, scenario, "ab", 12);
+    let (clean, effects, _) = play(world(), scenario, "never");
+    assert_eq!(effects, "><a><<b>");
+    let check = |crash: &str, logs: &[Events], effects: &str| {
+        assert_eq!(story(logs), story(&clean), "{crash}");
+        let mut unknown = Vec::new();
+        for (result, clean) in logs[0].all("tool.completed").iter().zip(clean[0].all("tool.completed")) {
+            assert!(result["status"] == clean["status"] || result["status"] == "outcome_unknown", "{crash}: {result}");
+            unknown.extend((result["status"] == "outcome_unknown").then(|| result["name"].clone()));
+        }
+        for (mark, tool, expected) in [("<a>", "edit_file", 1), ("<b>", "exec", 1), ("<c>", "", 0)] {
+            let times = effects.matches(mark).count();
+            assert!(
+                times == expected || (times == 0 && unknown.contains(&tool.into())),
+                "{crash}: {mark} happened {times} times"
+            );
+        }
+    };
+    sweep(world, scenario, check, 12);
+}
+
+#[test]
+fn questions_a_deadline_a_childs_result_and_wakes_are_each_delivered_once() {
+    let world = || {
+        let config = "timeouts = { question_foreground = '0s', question_background = '1h', child_block_grace = '0s' }
+                      agents.a.subagents = ['f']";
+        World::with_model(config, |wire| match (wire.prompt().as_str(), wire.step()) {
+            ("Work", 0) => wire.call(json!([["ask_user", { "question": "Which?" }]])),
+            (late, 0) if late.contains("answered") => {
+                wire.call(json!([["delegate", { "agent": "f", "title": "t", "task": "form-then-deadline" }]]));
+            }
+            _ => wire.say("Noted."),
+        })
+    };
+    let scenario = |driver: &mut Driver, session: &str| {
+        let heard = |driver: &mut Driver, count| {
+            let from_child = |event: &&Value| event["message"]["origin"] == "child";
+            driver.until(&format!("{session}/events"), |log| {
+                log["data"].as_array().unwrap().iter().filter(from_child).count() >= count
+            });
+        };
+        let answer = |driver: &mut Driver, answer: Value| {
+            let asked = driver.until(session, |it| it["status"] == "idle")["elicitations"][0]["id"].clone();
+            driver.post(&format!("{session}/elicitations/{}", asked.as_str().unwrap()), answer);
+        };
+        driver.post(&format!("{session}/messages"), json!({ "id": "1", "content": "Work" }));
+        answer(driver, json!({ "action": "accept", "content": { "answer": "That one" } }));
+        heard(driver, 1);
+        answer(driver, json!({ "action": "decline" }));
+        driver.until(session, |it| it["children"][0]["busy"] == false);
+    };
+    let check = |crash: &str, logs: &[Events], _: &str| {
+        let sent = logs[0].each("message.accepted", "/message/content");
+        let count = |part| sent.iter().filter(|text| text.as_str().unwrap().contains(part)).count();
+        assert_eq!(
+            [count("That one"), count("finished]\n\nFormAnswer::Expired"), count("resolved: declined")],
+            [1; 3],
+            "{crash}: {sent:?}"
+        );
+        // Whether the second form gets a notice before it expires is a race, but a notice always has its sequel.
+        assert_eq!(count("is waiting"), count("has been resolved"), "{crash}: {sent:?}");
+        assert_eq!(logs[1].each("elicitation.resolved", "/outcome"), ["declined", "expired"], "{crash}");
+        assert_eq!(logs[0].each("tool.completed", "/status"), ["ok", "ok"], "{crash}");
+    };
+    sweep(world, scenario, check, 20);
 }

@@ -18,6 +18,10 @@ fn every_route_needs_the_token_and_its_own_host_and_origin() {
         ("GET", session.path("/events")),
         ("POST", session.path("/cancel")),
         ("POST", session.path("/elicitations/x")),
+        ("GET", session.path("/ws")),
+        ("GET", session.path("/queue")),
+        ("DELETE", session.path("/queue/x")),
+        ("POST", session.path("/pause")),
         ("GET", "/v1/elicitations".into()),
         ("GET", "/v1/operations".into()),
     ];

@@ -221,12 +221,7 @@ impl Stream {
     /// The events up to and with the next of this type.
     #[track_caller]
     pub(crate) fn through(&mut self, kind: &str) -> Events {
-        let mut events = Events::default();
-        while events.0.last().is_none_or(|event| event["type"] != kind) {
-            let Some(event) = self.next() else { panic!("the stream ended without {kind}: {events}") };
-            events.0.push(event);
-        }
-        events
+        Events::through(self, kind)
     }
 
     pub(crate) fn rest(self) -> Events {
@@ -235,6 +230,16 @@ impl Stream {
 }
 
 impl Events {
+    #[track_caller]
+    pub(super) fn through(source: &mut impl Iterator<Item = Value>, kind: &str) -> Self {
+        let mut events = Self::default();
+        while events.0.last().is_none_or(|event| event["type"] != kind) {
+            let Some(event) = source.next() else { panic!("the stream ended without {kind}: {events}") };
+            events.0.push(event);
+        }
+        events
+    }
+
     pub(crate) fn all(&self, kind: &str) -> Vec<Value> {
         self.0.iter().filter(|event| event["type"] == kind).cloned().collect()
     }

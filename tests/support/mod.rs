@@ -3,6 +3,7 @@
 mod audit;
 mod client;
 mod model;
+mod socket;
 
 use std::fs;
 use std::io::Write;

@@ -14,6 +14,9 @@ pub(crate) struct Arguments {
     elicitation: String,
     /// The answer
     action: Choice,
+    /// With accept: the answer to a question
+    #[arg(conflicts_with_all = ["content", "for_session"])]
+    text: Option<String>,
     /// With accept: a form's values or a tool's result, as JSON
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     content: Option<Value>,
@@ -37,18 +40,23 @@ enum Choice {
 }
 
 pub(crate) async fn answer(global: Global, arguments: Arguments) -> anyhow::Result<Exit> {
-    let Arguments { elicitation, action, content, for_session, message, output } = arguments;
+    let Arguments { elicitation, action, text, content, for_session, message, output } = arguments;
     let action = match action {
         Choice::Accept => Action::Accept,
         Choice::Decline => Action::Decline,
         Choice::Cancel => Action::Cancel,
     };
+    let content = text.map(|text| json!({ "answer": text })).or(content);
     let answer = Answer { action, content: for_session.then(|| json!({ "scope": "session" })).or(content), message };
     let id = ElicitationId::from(elicitation);
 
-    let host = Host::open(output.options(&global, Scope::Attended)?).await?;
+    let host = Host::open(global.options(Scope::Attended)?).await?;
     let finish = async {
-        let session = host.session(&host.elicitation(&id).await?.session).await?;
+        // What a child's answer leads to is the root's to tell.
+        let mut session = host.session(&host.elicitation(&id).await?.session).await?;
+        while let Some(parent) = &session.parent {
+            session = host.session(parent).await?;
+        }
         host.obstacle(&session).map_or(Ok(()), |why| Err(Usage(why)))?;
         let mut conversation = Conversation::join(&host, &session, &output, &global).await?;
         if host.answer(&session.id, id, answer).await? {

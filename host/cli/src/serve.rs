@@ -30,6 +30,7 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
 
     let options = global.options(Scope::Everything)?;
     let (public_url, data_dir) = (options.config.public_url(), options.data_dir.clone());
+    let stalled_client = options.config.stalled_client_timeout();
     // Before the host opens, which takes up unfinished turns that a failure here would cut short again.
     let listener = bind(&listen)
         .await
@@ -43,7 +44,7 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("shutting down; unfinished turns continue at the next start");
     };
-    tidewell_server::serve(listener, host, Access { token, public_url }, stop).await?;
+    tidewell_server::serve(listener, host, Access { token, public_url, stalled_client }, stop).await?;
     Ok(Exit::Completed)
 }
 

@@ -24,6 +24,15 @@ pub struct Ask {
     pub kind: ElicitationKind,
     /// What to tell the person.
     pub message: String,
+    /// What an approved call would change, as a unified diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// Answers that a question offers. Any other text will do too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// When the turn goes on without a question's answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_until: Option<Timestamp>,
     /// A JSON Schema that the `content` of an acceptance must satisfy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
@@ -41,6 +50,8 @@ pub struct Ask {
 pub enum ElicitationKind {
     /// Leave to run one tool call.
     Approval,
+    /// Some text, which may come after the turn has moved on.
+    Question,
     /// Content that fits a schema.
     Form,
     /// The result of a tool that the client runs.
@@ -96,17 +107,31 @@ pub enum Outcome {
 pub struct Resolution {
     /// The call that waited for it. None for a harness's own form, of which there is one at a time.
     pub call: Option<CallId>,
-    /// How it ended.
+    /// How it ended. For a question, `Expired` means that the turn's wait did, and the question is still open.
     pub outcome: Outcome,
     /// What came with an acceptance.
     pub content: Option<Value>,
 }
 
 impl Ask {
+    /// An elicitation with nothing attached.
+    pub fn new(kind: ElicitationKind, message: String) -> Self {
+        Self {
+            kind,
+            message,
+            diff: None,
+            options: Vec::new(),
+            waits_until: None,
+            schema: None,
+            tool: None,
+            deadline: None,
+        }
+    }
+
     /// An elicitation about a tool call.
     pub fn about(call: &ToolCall, kind: ElicitationKind, message: String) -> Self {
         let tool = AskedCall { call: call.id.clone(), name: call.name.clone(), arguments: call.shown_arguments() };
-        Self { kind, message, schema: None, tool: Some(tool), deadline: None }
+        Self { tool: Some(tool), ..Self::new(kind, message) }
     }
 }
 
@@ -138,9 +163,34 @@ impl Answer {
             (Action::Accept, ElicitationKind::Tool, None, _) => {
                 Some("the answer is blank. Send the tool's result as content")
             }
+            (Action::Accept, ElicitationKind::Question, content, _) if answer_text(content.as_ref()).is_none() => {
+                Some(r#"the answer is blank. Send {"answer": "some text"} as content, or decline to skip it"#)
+            }
             _ => None,
         }
     }
+}
+
+fn answer_text(content: Option<&Value>) -> Option<&str> {
+    content?["answer"].as_str().filter(|text| !text.trim().is_empty())
+}
+
+/// What a model is told of its question, whether as the call's result or later. None is a question that is still open.
+pub(crate) fn question_result(call: &CallId, outcome: Option<Outcome>, content: Option<&Value>) -> String {
+    #[derive(Serialize)]
+    struct Told<'a> {
+        task_id: &'a CallId,
+        status: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        answer: Option<&'a str>,
+    }
+    let status = match outcome {
+        None => "pending",
+        Some(Outcome::Accepted) => "answered",
+        Some(Outcome::Declined | Outcome::Cancelled) => "skipped",
+        Some(Outcome::Expired) => "expired",
+    };
+    crate::to_json(&Told { task_id: call, status, answer: answer_text(content) })
 }
 
 impl From<Action> for Outcome {
@@ -150,5 +200,11 @@ impl From<Action> for Outcome {
             Action::Decline => Self::Declined,
             Action::Cancel => Self::Cancelled,
         }
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
     }
 }

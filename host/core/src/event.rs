@@ -33,6 +33,10 @@ pub enum EventBody {
     MessageAccepted { message: Input },
     #[serde(rename = "message.steered")]
     MessageSteered { message: MessageId },
+    #[serde(rename = "message.removed")]
+    MessageRemoved { message: MessageId },
+    #[serde(rename = "queue.changed")]
+    QueueChanged { queue: Vec<MessageId>, paused: bool },
     #[serde(rename = "turn.started")]
     TurnStarted { message: MessageId, parent_turn: Option<TurnId> },
     #[serde(rename = "attempt.started")]

@@ -83,6 +83,10 @@ impl SessionId {
         format!("ask_{}_{seq}", self.suffix()).into()
     }
 
+    pub(crate) fn wake(&self, seq: u64) -> OperationId {
+        format!("wake:{self}_{seq}").into()
+    }
+
     /// Whether only the host may coin this message id.
     pub(crate) fn reserves(&self, id: &MessageId) -> bool {
         id.0.starts_with(FOLLOW_UP) || id.0.strip_prefix("msg_").is_some_and(|rest| rest.starts_with(self.suffix()))

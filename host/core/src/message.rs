@@ -1,9 +1,11 @@
 //! The conversation, as models and harnesses see it.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use std::sync::Arc;
 
-use crate::{CallId, MessageId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{CallId, MessageId, Policy};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +127,23 @@ pub struct Input {
     pub content: InputContent,
     /// Set by the host, so that typed text cannot pose as anything else.
     pub origin: Origin,
+    /// How its turn differs from the agent's others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<Settings>>,
+}
+
+/// How one message's turn differs from the agent's others. Messages that the turn gives rise to inherit it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Another of the config's models.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Laid over the model's options.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub options: Map<String, Value>,
+    /// Rules that take the place of the agent's, except of its `deny` rules.
+    pub approval: Policy,
 }
 
 /// What a client can send.
@@ -153,10 +172,14 @@ pub enum InputBlock {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    /// A client sent it.
+    /// A client sent it, or it is a task from the session's parent.
     User,
     /// It came with a declined elicitation.
     FollowUp,
+    /// A question ended after its turn had stopped waiting for it.
+    LateAnswer,
+    /// A child session has finished, or is blocked.
+    Child,
 }
 
 impl Message {

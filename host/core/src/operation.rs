@@ -1,6 +1,7 @@
 //! Durable work that must happen even if the process that wanted it dies.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -46,9 +47,13 @@ pub enum Work {
     /// Runs a turn until it ends or parks. Its lease is the session's.
     RunTurn { turn: TurnId, message: Queued },
     /// Sends the message that came with a decline. The denial was delivered in the commit that prepared this.
-    FollowUp { elicitation: ElicitationId, message: String },
+    FollowUp { elicitation: ElicitationId, message: String, settings: Option<Arc<Settings>> },
+    /// Lets a turn go on without the answer to its question.
+    StopWaiting { elicitation: ElicitationId },
     /// Closes an elicitation at its deadline.
     Expire { elicitation: ElicitationId },
+    /// Tells a parent that its child is blocked, or no longer is. `event` is the `seq` of that news in its own log.
+    Wake { event: u64, notice: String, settings: Option<Arc<Settings>> },
 }
 
 /// Where an operation stands.
@@ -82,6 +87,8 @@ pub struct Worker {
     pub agents: BTreeMap<String, String>,
     /// False once it is shutting down.
     pub takes_work: bool,
+    /// How long a child may wait for an answer before its parent is told.
+    pub child_block_grace: Duration,
 }
 
 impl Worker {
@@ -99,11 +106,13 @@ impl Worker {
 }
 
 impl Work {
-    pub(crate) fn id(&self) -> OperationId {
+    pub(crate) fn id(&self, session: &SessionId) -> OperationId {
         match self {
             Self::RunTurn { turn, .. } => format!("run:{turn}"),
             Self::FollowUp { elicitation, .. } => format!("follow-up:{elicitation}"),
+            Self::StopWaiting { elicitation } => format!("stop-waiting:{elicitation}"),
             Self::Expire { elicitation } => format!("expire:{elicitation}"),
+            Self::Wake { event, .. } => return session.wake(*event),
         }
         .into()
     }

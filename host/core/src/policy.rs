@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 /// What happens when a tool is called. Stricter sorts later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
     /// It runs.
@@ -18,7 +18,7 @@ pub enum Approval {
 }
 
 /// An agent's `approval` rules, by tool name or glob.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy(pub BTreeMap<String, Approval>);
 
 impl Policy {
@@ -26,6 +26,15 @@ impl Policy {
     pub fn rule(&self, tool: &str) -> Option<Approval> {
         let globs = || self.0.iter().filter(|(glob, _)| matches_glob(glob, tool)).map(|(_, rule)| rule).max();
         self.0.get(tool).or_else(globs).copied()
+    }
+
+    /// The rule once a message's own are counted. Whoever sends a message could answer its approvals, so it may waive
+    /// one; only the operator can lift a denial.
+    pub fn rule_with(&self, message: Option<&Policy>, tool: &str) -> Option<Approval> {
+        match self.rule(tool) {
+            Some(Approval::Deny) => Some(Approval::Deny),
+            own => message.and_then(|message| message.rule(tool)).or(own),
+        }
     }
 }
 

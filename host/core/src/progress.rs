@@ -39,6 +39,8 @@ pub enum Phase {
     Requested,
     /// It waits for an approval.
     Asked,
+    /// It is a question, and waits for the answer.
+    Questioned,
     /// A client was asked to run it.
     WithClient,
     /// Its intent is recorded, so it may have had its effect.
@@ -59,9 +61,11 @@ pub enum Record {
     /// A tool had an effect.
     Receipt(Receipt),
     /// Opens an elicitation.
-    Ask(Ask),
+    Ask(Box<Ask>),
     /// The turn used the resolution that this call, or else its form, waited for.
     Used(Option<CallId>),
+    /// Gives a task to a child session.
+    Delegate(Box<Delegation>),
     /// Sets or removes a key of the harness's state.
     State(String, Option<String>),
 }
@@ -104,18 +108,16 @@ impl Draft {
         self.progress.calls.iter_mut().filter(|call| call.id == *id).for_each(|call| call.phase = phase);
     }
 
-    /// Asks a person for leave to run a call.
-    pub fn ask_approval(&mut self, call: &ToolCall, message: String) {
-        self.set_phase(&call.id, Phase::Asked);
-        self.records.push(Record::Ask(Ask::about(call, ElicitationKind::Approval, message)));
-    }
-
-    /// Asks the client to run a call.
-    pub fn ask_client(&mut self, call: &ToolCall) {
-        self.start_call(call, ToolRunner::Client);
-        self.set_phase(&call.id, Phase::WithClient);
-        let message = format!("Run {} and answer with its result.", call.name);
-        self.records.push(Record::Ask(Ask::about(call, ElicitationKind::Tool, message)));
+    /// Makes a call wait for someone: for leave to run it, for its result, or for the answer to its question.
+    pub fn ask(&mut self, call: &ToolCall, ask: Ask) {
+        let (runner, phase) = match ask.kind {
+            ElicitationKind::Approval | ElicitationKind::Form => (None, Phase::Asked),
+            ElicitationKind::Question => (Some(ToolRunner::Host), Phase::Questioned),
+            ElicitationKind::Tool => (Some(ToolRunner::Client), Phase::WithClient),
+        };
+        runner.into_iter().for_each(|runner| self.start_call(call, runner));
+        self.set_phase(&call.id, phase);
+        self.records.push(Record::Ask(Box::new(ask)));
     }
 
     /// Records the intent to run a call, which spends its approval.
@@ -131,7 +133,7 @@ impl Draft {
     /// Records the result of an open call.
     pub fn finish_call(&mut self, result: ToolResult) {
         let Some(open) = self.progress.calls.extract_if(.., |call| call.id == result.call).next() else { return };
-        if matches!(open.phase, Phase::Asked | Phase::WithClient) {
+        if matches!(open.phase, Phase::Asked | Phase::Questioned | Phase::WithClient) {
             self.records.push(Record::Used(Some(open.id)));
         }
         let ToolResult { call, status, output } = result;
@@ -155,6 +157,10 @@ impl OpenCall {
     /// The call's result if the host does nothing more about it.
     pub fn result(&self, resolution: Option<&Resolution>) -> ToolResult {
         let (status, output) = match (self.phase, resolution) {
+            (Phase::Questioned, _) => {
+                let outcome = resolution.map(|it| it.outcome).filter(|outcome| *outcome != Outcome::Expired);
+                (ToolStatus::Ok, question_result(&self.id, outcome, resolution.and_then(|it| it.content.as_ref())))
+            }
             (Phase::WithClient, Some(Resolution { outcome: Outcome::Accepted, content, .. })) => match content {
                 Some(Value::String(text)) => (ToolStatus::Ok, text.clone()),
                 other => (ToolStatus::Ok, to_json(other)),

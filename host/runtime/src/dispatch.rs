@@ -23,6 +23,8 @@ pub(crate) struct Inbox {
     pub(crate) steering: Vec<Queued>,
     pub(crate) resolutions: Vec<Resolution>,
     pub(crate) allowed_tools: BTreeSet<String>,
+    pub(crate) children: Vec<Child>,
+    pub(crate) open_questions: usize,
     pub(crate) lease_lost: bool,
     pub(crate) shutdown: Option<Shutdown>,
 }
@@ -57,6 +59,8 @@ impl Inbox {
             steering,
             resolutions,
             allowed_tools: session.allowed_tools.clone(),
+            children: session.children.clone(),
+            open_questions: session.elicitations.iter().filter(|open| open.question.is_some()).count(),
             lease_lost: false,
             shutdown,
         }

@@ -32,8 +32,6 @@ pub struct Options {
     pub scope: Scope,
     /// The workspace of an agent that has none. Without it, each session gets a directory of its own.
     pub workspace: Option<PathBuf>,
-    /// Tools, by name or glob, that run without asking. A `deny` rule still holds.
-    pub allowed_tools: Vec<String>,
     /// The time of day.
     pub clock: Clock,
 }
@@ -61,7 +59,6 @@ pub(crate) struct Shared {
     pub(crate) dispatcher: Dispatcher,
     pub(crate) data_dir: PathBuf,
     pub(crate) workspace: Option<PathBuf>,
-    pub(crate) allowed_tools: Vec<String>,
     pub(crate) clock: Clock,
     /// None for [`Scope::Everything`].
     pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
@@ -75,14 +72,14 @@ impl Options {
     /// The options of a server.
     pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
         let (data_dir, clock) = (data_dir.into(), Arc::new(Timestamp::now));
-        Self { config, data_dir, scope: Scope::Everything, workspace: None, allowed_tools: Vec::new(), clock }
+        Self { config, data_dir, scope: Scope::Everything, workspace: None, clock }
     }
 }
 
 impl Host {
     /// Checks the config, loads its plugins, opens the store, and takes up unfinished work.
     pub async fn open(options: Options) -> Result<Self> {
-        let Options { config, data_dir, scope, workspace, allowed_tools, clock } = options;
+        let Options { config, data_dir, scope, workspace, clock } = options;
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
         let data_dir = made.and_then(|()| data_dir.canonicalize()).map_err(|error| {
             Error::Unavailable(format!(
@@ -107,6 +104,7 @@ impl Host {
             config: catalog.identity.clone(),
             agents,
             takes_work: scope != Scope::Nothing,
+            child_block_grace: catalog.timeouts.child_block_grace,
         };
         let host = Arc::new(Shared {
             store,
@@ -116,7 +114,6 @@ impl Host {
             dispatcher: Dispatcher::new(),
             data_dir,
             workspace,
-            allowed_tools,
             clock,
             attended: (scope != Scope::Everything).then(Mutex::default),
             work_prepared: Notify::new(),
@@ -133,7 +130,7 @@ impl Host {
         !self.0.dispatcher.is_shutting_down()
     }
 
-    /// Takes up this session's unfinished work, and goes on doing so.
+    /// Takes up the unfinished work of this session and its descendants, and goes on doing so.
     pub fn attend(&self, session: &SessionId) {
         if let Some(attended) = &self.0.attended {
             attended.lock().insert(session.clone());

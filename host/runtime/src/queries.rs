@@ -1,10 +1,11 @@
 //! What clients ask a host to show.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use tidewell_core::*;
-use tidewell_store::OperationFilter;
+use tidewell_store::{OperationFilter, Reader};
 
 use crate::{Host, Result};
 
@@ -46,7 +47,9 @@ pub struct Snapshot {
     /// The messages that wait for a turn. A listing leaves them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<Vec<Input>>,
-    /// What waits for an answer. A listing leaves it out.
+    /// The sessions that it has delegated to.
+    pub children: Vec<Child>,
+    /// What waits for an answer, in it or in a descendant. A listing leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elicitations: Option<Vec<Elicitation>>,
 }
@@ -59,12 +62,13 @@ impl Snapshot {
 
     fn summary(session: Session) -> Self {
         let status = session.status();
-        let Session { id, profile, turn, paused, last_seq, .. } = session;
-        let Profile { agent, title, workspace, config, created, .. } = profile;
+        let Session { id, profile, turn, paused, last_seq, children, .. } = session;
+        let Profile { agent, mut ancestors, title, workspace, config, created, .. } = profile;
         let turn = turn.map(|turn| turn.id);
         Self {
             id,
-            parent: None,
+            parent: ancestors.pop(),
+            children: children.into_iter().map(|child| Child { settings: None, ..child }).collect(),
             agent,
             title,
             workspace,
@@ -97,11 +101,25 @@ impl Host {
             let session = store.session(&id)?;
             let queue =
                 session.queue.iter().map(|message| store.input(&id, message)).collect::<tidewell_store::Result<_>>()?;
-            let open = session.elicitations.iter().map(|open| store.elicitation(&open.id));
-            let elicitations = open.collect::<tidewell_store::Result<_>>()?;
+            let own = session.elicitations.iter().map(|open| (open.seq, &open.id));
+            let open: BTreeMap<_, _> = own.chain(session.mirrored.iter().map(|it| (it.seq, &it.id))).collect();
+            let elicitations = open.values().map(|id| as_it_stands(store, store.elicitation(id)?));
+            let elicitations = elicitations.collect::<tidewell_store::Result<_>>()?;
             Ok(Snapshot { queue: Some(queue), elicitations: Some(elicitations), ..Snapshot::summary(session) })
         });
         Ok(snapshot.await?)
+    }
+
+    /// Whether a turn is running, or about to, in the session or in any descendant.
+    pub async fn is_working(&self, id: &SessionId) -> Result<bool> {
+        let id = id.clone();
+        Ok(self
+            .0
+            .store
+            .read(move |store| store.tree(&id))
+            .await?
+            .iter()
+            .any(|session| session.status() == Status::Running))
     }
 
     /// Sessions, newest first.
@@ -159,7 +177,10 @@ impl Host {
         after: Option<ElicitationId>,
         limit: usize,
     ) -> Result<Page<Elicitation, ElicitationId>> {
-        let open = self.0.store.read(move |store| store.elicitations(after.as_ref(), limit + 1)).await?;
+        let open = self.0.store.read(move |store| {
+            store.elicitations(after.as_ref(), limit + 1)?.into_iter().map(|open| as_it_stands(store, open)).collect()
+        });
+        let open = open.await?;
         Ok(Page::new(open, limit, |elicitation| elicitation.id.clone()))
     }
 
@@ -173,4 +194,15 @@ impl Host {
     pub fn obstacle(&self, session: &Snapshot) -> Option<String> {
         self.0.worker().model_for(&session.config, &session.agent).err()
     }
+}
+
+/// The log has a question as it was asked. A stop since then has lifted its deadline.
+fn as_it_stands(store: &Reader, mut elicitation: Elicitation) -> tidewell_store::Result<Elicitation> {
+    if elicitation.ask.kind == ElicitationKind::Question {
+        let open = store.session(&elicitation.session)?.elicitations.into_iter().find(|open| open.id == elicitation.id);
+        if open.and_then(|open| open.question).is_some_and(|question| question.stage == Stage::Kept) {
+            (elicitation.ask.waits_until, elicitation.ask.deadline) = (None, None);
+        }
+    }
+    Ok(elicitation)
 }

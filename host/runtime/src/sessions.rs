@@ -70,8 +70,15 @@ impl Host {
         let id = new_session_id();
         let workspace = host.workspace_for(agent, &id);
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
-        let profile =
-            Profile { agent: name, title, workspace, config: host.catalog.identity.clone(), client_tools, created };
+        let profile = Profile {
+            agent: name,
+            ancestors: Vec::new(),
+            title,
+            workspace,
+            config: host.catalog.identity.clone(),
+            client_tools,
+            created,
+        };
         let session = Session::new(id, profile);
         host.store.create(session.clone()).await?;
         Ok(Snapshot::new(session))
@@ -97,24 +104,42 @@ impl Host {
         Ok(subscription)
     }
 
-    /// Stops the session's turn, if it is `turn` or none is named, and pauses the queue.
+    /// Removes, promotes, pauses or resumes what waits in the queue.
+    pub async fn change_queue(&self, session: &SessionId, change: QueueChange) -> Result<()> {
+        self.0.commit(session, Command::Queue(change)).await?;
+        Ok(())
+    }
+
+    /// Stops the session's turn, if it is `turn` or none is named, with those of its descendants, and pauses the queue.
     pub async fn cancel(&self, session: &SessionId, turn: Option<TurnId>) -> Result<()> {
         self.0.commit(session, Command::Cancel(turn)).await?;
         Ok(())
     }
 
-    /// Answers an elicitation of `session`. Returns whether the same answer had been given before.
+    /// Answers an elicitation of `session` or of a descendant. Returns whether the same answer had been given before.
     pub async fn answer(&self, session: &SessionId, id: ElicitationId, answer: Answer) -> Result<bool> {
         self.check_ready()?;
-        let elicitation = self.elicitation(&id).await?;
-        if elicitation.session != *session {
-            return Err(Rejection::NotFound(format!("elicitation {id}")).into());
-        }
+        let (through, asked) = (session.clone(), id.clone());
+        let read = self.0.store.read(move |store| {
+            let elicitation = store.elicitation(&asked)?;
+            if elicitation.session == through
+                || store.session(&elicitation.session)?.profile.ancestors.contains(&through)
+            {
+                return Ok(elicitation);
+            }
+            Err(Rejection::NotFound(format!("elicitation {asked}")).into())
+        });
+        let elicitation = read.await?;
         let schema_fault = elicitation.ask.schema.filter(|_| answer.action == Action::Accept).and_then(|schema| {
             let fault = schema::fault(&schema, answer.content.as_ref().unwrap_or(&Value::Null))?;
             Some(format!("the content does not fit its schema: {fault}"))
         });
-        Ok(self.0.commit(session, Command::Answer { elicitation: id, answer, schema_fault }).await?.applied.repeated)
+        Ok(self
+            .0
+            .commit(&elicitation.session, Command::Answer { elicitation: id, answer, schema_fault })
+            .await?
+            .applied
+            .repeated)
     }
 
     /// Makes an operation that was put off or set aside due now.
@@ -125,11 +150,15 @@ impl Host {
         Ok(())
     }
 
-    /// Removes a session, with the directories that the host made for it. Its turn stops, and nothing is delivered.
+    /// Removes a session and its descendants, with the directories that the host made for them. Their turns stop, and
+    /// nothing is delivered.
     pub async fn delete_session(&self, session: &SessionId) -> Result<()> {
+        let root = session.clone();
+        let tree = self.0.store.read(move |store| store.tree(&root)).await?;
         self.0.commit(session, Command::Delete).await?;
-        for kind in [WORKSPACES_DIR, TMP_DIR] {
-            let dir = self.0.session_dir(kind, session);
+        for dir in
+            tree.iter().flat_map(|session| [WORKSPACES_DIR, TMP_DIR].map(|kind| self.0.session_dir(kind, &session.id)))
+        {
             match tokio::fs::remove_dir_all(&dir).await {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                     tracing::warn!("{} was left: {error}", dir.display())
@@ -142,6 +171,13 @@ impl Host {
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
+        let models = &self.0.catalog.models;
+        if let Some(model) =
+            submission.settings.iter().flat_map(|it| &it.model).find(|model| !models.contains_key(*model))
+        {
+            let offer = config::nearest(model, models.keys().map(String::as_str));
+            return Err(Rejection::Invalid(format!("there is no model {model:?}. {offer}")).into());
+        }
         let committed: Arc<Committed> = self.0.commit(session, Command::Submit(submission)).await?;
         let Applied { message, repeated, session, .. } = &committed.applied;
         let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
@@ -155,7 +191,7 @@ impl Host {
 }
 
 /// Ids rise even within a millisecond, so that sessions list in the order that they were made.
-fn new_session_id() -> SessionId {
+pub(crate) fn new_session_id() -> SessionId {
     static IDS: Mutex<ulid::Generator> = Mutex::new(ulid::Generator::new());
     SessionId::new(&IDS.lock().generate().unwrap_or_else(|_| ulid::Ulid::new()).to_string().to_lowercase())
 }

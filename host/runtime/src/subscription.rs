@@ -161,6 +161,7 @@ impl Subscription {
             {
                 self.end = End::WithTurn;
             }
+            (End::WithMessage(id), EventBody::MessageRemoved { message }) if id == message => self.end = End::Reached,
             (End::WithTurn, body) if body.is_terminal() => self.end = End::Reached,
             _ => {}
         }

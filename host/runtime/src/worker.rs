@@ -82,7 +82,7 @@ fn unfinished(
     with_put_off: bool,
 ) -> Result<Vec<Operation>, Error> {
     if let Some(attended) = attended {
-        let sessions = attended.iter().filter_map(|id| store.session(id).ok());
+        let sessions = attended.iter().flat_map(|id| store.tree(id).unwrap_or_default());
         return Ok(sessions
             .filter(|session| session.profile.config == worker.config)
             .flat_map(|session| session.operations)

@@ -5,6 +5,7 @@ use std::future::{Ready, ready};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
@@ -17,13 +18,16 @@ use subtle::ConstantTimeEq;
 use tower_service::Service;
 
 use crate::error::ApiError;
+use crate::websocket;
 
-/// What a request must show.
+/// What is asked of clients.
 pub struct Access {
     /// The operator's token.
     pub token: String,
     /// The address at which clients reach the server through a proxy.
     pub public_url: Option<Uri>,
+    /// How long a client may read nothing of what is sent to it, before it is cut off.
+    pub stalled_client: Duration,
 }
 
 /// Stands in front of the router, so that no route can be added without it.
@@ -53,11 +57,12 @@ impl Access {
             );
             return Err(ApiError::new(StatusCode::FORBIDDEN, "origin_not_allowed", message));
         }
-        let token = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let is_right = |(scheme, token): (&str, &str)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(self.token.as_bytes()).into()
-        };
-        if request.uri().path() != "/healthz" && !token.is_some_and(is_right) {
+        let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let token = bearer.or_else(|| websocket::offered_token(request.headers()));
+        if request.uri().path() != "/healthz"
+            && !token.is_some_and(|token| token.as_bytes().ct_eq(self.token.as_bytes()).into())
+        {
             let message =
                 "send `Authorization: Bearer TOKEN`, with TIDEWELL_TOKEN or the `token` file in the data directory.";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));

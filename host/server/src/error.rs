@@ -41,6 +41,19 @@ impl From<Error> for ApiError {
     }
 }
 
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        match error.is_data() {
+            true => Self::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "invalid",
+                format!("the request's fields are wrong: {error}"),
+            ),
+            false => Self::bad_request(format!("the request is not JSON: {error}")),
+        }
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(serde_json::json!({ "error": self }))).into_response();

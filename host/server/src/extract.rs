@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::ApiError;
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(120);
 
 /// A JSON body, whatever its `Content-Type`. An empty one counts as `{}`.
@@ -38,18 +38,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
                 ));
             }
         };
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_end();
-        serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map(Self).map_err(|error| {
-            match error.is_data() {
-                true => ApiError::new(
-                    StatusCode::UNPROCESSABLE_ENTITY,
-                    "invalid",
-                    format!("the body does not fit this route: {error}"),
-                ),
-                false => ApiError::bad_request(format!("the body is not JSON: {error}")),
-            }
-        })
+        parse(&bytes).map(Self)
     }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_end();
+    Ok(serde_json::from_slice(if json.is_empty() { b"{}" } else { json })?)
 }
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {

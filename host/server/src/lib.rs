@@ -1,10 +1,12 @@
 //! Tidewell's HTTP API: a thin adapter over [`Host`]. `docs/http.md` describes each route.
 
 mod access;
+mod command;
 mod error;
 mod extract;
 mod routes;
 mod sse;
+mod websocket;
 
 use std::future::IntoFuture;
 use std::io;
@@ -27,8 +29,14 @@ pub async fn serve(
     access: Access,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    // Deltas are small, and must not wait for one another.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let stalled_client = access.stalled_client;
+    let listener = listener.tap_io(move |connection| {
+        // Deltas are small, and must not wait for one another.
+        let _ = connection.set_nodelay(true);
+        // A stream whose client has stopped reading is not polled, so only the kernel can notice.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&*connection).set_tcp_user_timeout(Some(stalled_client));
+    });
     let (close, closing) = oneshot::channel::<()>();
     let service = access.guard(routes::router(host.clone())).into_make_service();
     let server = axum::serve(listener, service).with_graceful_shutdown(async { drop(closing.await) });

@@ -1,16 +1,19 @@
 use axum::extract::State;
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tidewell_core::*;
 use tidewell_runtime::{Error, Host, NewSession, OperationFilter};
 
+use crate::command::{Answering, Cancellation, Command};
 use crate::error::ApiError;
 use crate::extract::{Body, Path, Query};
-use crate::sse;
+use crate::{sse, websocket};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -30,8 +33,9 @@ struct ByStatus {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Cancellation {
-    turn: Option<TurnId>,
+struct Promotion {
+    #[serde(default)]
+    mode: Mode,
 }
 
 pub(crate) fn router(host: Host) -> Router {
@@ -41,6 +45,12 @@ pub(crate) fn router(host: Host) -> Router {
         .route("/v1/sessions/{id}", get(show_session).delete(delete_session))
         .route("/v1/sessions/{id}/messages", post(send_message))
         .route("/v1/sessions/{id}/events", get(list_events))
+        .route("/v1/sessions/{id}/ws", get(open_websocket))
+        .route("/v1/sessions/{id}/queue", get(show_queue))
+        .route("/v1/sessions/{id}/queue/{message}", delete(remove_message))
+        .route("/v1/sessions/{id}/queue/{message}/promote", post(promote_message))
+        .route("/v1/sessions/{id}/pause", post(pause))
+        .route("/v1/sessions/{id}/resume", post(resume))
         .route("/v1/sessions/{id}/cancel", post(cancel))
         .route("/v1/sessions/{id}/elicitations/{elicitation}", post(answer))
         .route("/v1/elicitations", get(list_elicitations))
@@ -61,6 +71,11 @@ pub(crate) fn router(host: Host) -> Router {
 
 fn reply(status: StatusCode, body: impl Serialize) -> Reply {
     Ok((status, Json(body)).into_response())
+}
+
+async fn execute(host: &Host, session: &SessionId, command: Command) -> Reply {
+    let (status, body) = command.execute(host, session).await?;
+    reply(status, body)
 }
 
 impl<Cursor> Paging<Cursor> {
@@ -101,7 +116,7 @@ async fn send_message(
 ) -> Reply {
     match sse::is_wanted(&headers) {
         true => Ok(sse::respond(host.send_and_follow(&id, message).await?)),
-        false => reply(StatusCode::ACCEPTED, host.send(&id, message).await?),
+        false => execute(&host, &id, Command::Message(message)).await,
     }
 }
 
@@ -122,23 +137,51 @@ async fn list_events(
     }
 }
 
-async fn cancel(
+async fn open_websocket(
     State(host): State<Host>,
     Path(id): Path<SessionId>,
-    Body(Cancellation { turn }): Body<Cancellation>,
+    Query(page): Query<Paging<u64>>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Reply {
-    host.cancel(&id, turn).await?;
-    reply(StatusCode::ACCEPTED, json!({}))
+    let upgrade = upgrade.map_err(|why| ApiError::bad_request(format!("this route takes only a WebSocket: {why}")))?;
+    websocket::open(upgrade, host, id, page.after).await
+}
+
+async fn show_queue(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+    let session = host.session(&id).await?;
+    reply(StatusCode::OK, json!({ "data": session.queue, "paused": session.paused }))
+}
+
+async fn remove_message(State(host): State<Host>, Path((id, message)): Path<(SessionId, MessageId)>) -> Reply {
+    execute(&host, &id, Command::Remove { message }).await
+}
+
+async fn promote_message(
+    State(host): State<Host>,
+    Path((id, message)): Path<(SessionId, MessageId)>,
+    Body(Promotion { mode }): Body<Promotion>,
+) -> Reply {
+    execute(&host, &id, Command::Promote { message, mode }).await
+}
+
+async fn pause(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+    execute(&host, &id, Command::Pause {}).await
+}
+
+async fn resume(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+    execute(&host, &id, Command::Resume {}).await
+}
+
+async fn cancel(State(host): State<Host>, Path(id): Path<SessionId>, Body(cancellation): Body<Cancellation>) -> Reply {
+    execute(&host, &id, Command::Cancel(cancellation)).await
 }
 
 async fn answer(
     State(host): State<Host>,
-    Path((session, id)): Path<(SessionId, ElicitationId)>,
+    Path((id, elicitation)): Path<(SessionId, ElicitationId)>,
     Body(answer): Body<Answer>,
 ) -> Reply {
-    let outcome = Outcome::from(answer.action);
-    let repeated = host.answer(&session, id.clone(), answer).await?;
-    reply(StatusCode::OK, json!({ "id": id, "outcome": outcome, "repeated": repeated }))
+    execute(&host, &id, Command::Answer(Answering { elicitation, answer })).await
 }
 
 async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging<ElicitationId>>) -> Reply {

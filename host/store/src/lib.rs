@@ -98,7 +98,7 @@ impl Store {
         now: Timestamp,
     ) -> Result<Arc<Committed>> {
         let committed = self.submit(Task::Apply { session, command, worker, now }).await?;
-        Ok(committed.expect("an applied command has an outcome"))
+        Ok(committed.into_iter().next().expect("an applied command has an outcome"))
     }
 
     /// Marks an operation as failed when its session cannot even be loaded.
@@ -106,7 +106,7 @@ impl Store {
         self.submit(Task::SetAside { operation, error }).await.map(drop)
     }
 
-    async fn submit(&self, task: Task) -> Result<Option<Arc<Committed>>> {
+    async fn submit(&self, task: Task) -> Result<Vec<Arc<Committed>>> {
         let (reply, outcome) = oneshot::channel();
         self.jobs.send(Job { task, reply }).await.map_err(|_| Error::closed())?;
         self.writer.wake();

@@ -36,7 +36,7 @@ pub(crate) fn writer(path: &Path) -> Result<Connection> {
 
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA cache_size = -2048; PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216;",
+         PRAGMA cache_size = -1024; PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216;",
     )?;
     if is_new {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -56,7 +56,7 @@ impl Reader<'_> {
         Ok(self.all(sql, params, read)?.into_iter().flatten().collect())
     }
 
-    fn key(&self, id: &SessionId) -> Result<i64> {
+    pub(crate) fn key(&self, id: &SessionId) -> Result<i64> {
         let found = self.all("SELECT key FROM sessions WHERE id = ?", [id.as_str()], |row| Ok(row.get(0)?))?.pop();
         found.ok_or_else(|| no_session(id))
     }
@@ -76,6 +76,16 @@ impl Reader<'_> {
     /// A session's live state.
     pub fn session(&self, id: &SessionId) -> Result<Session> {
         Ok(self.keyed_session(id)?.1)
+    }
+
+    /// A session and all its descendants.
+    pub fn tree(&self, id: &SessionId) -> Result<Vec<Session>> {
+        let (mut tree, mut visited) = (vec![self.session(id)?], 0);
+        while let Some(children) = tree.get(visited).map(|session| session.children.clone()) {
+            visited += 1;
+            tree.extend(children.iter().map(|child| self.session(&child.id)).collect::<Result<Vec<_>>>()?);
+        }
+        Ok(tree)
     }
 
     /// Sessions from before this one, newest first.

@@ -1,4 +1,5 @@
 -- Bodies are JSON, in the shapes of tidewell-core's types. Times are Unix milliseconds.
+-- The tables that each turn adds to keep their rowid, so that the sessions in one commit append to the same pages.
 
 -- `state` is the session's live state. The columns before it repeat parts of it, for queries.
 CREATE TABLE sessions (
@@ -16,7 +17,7 @@ CREATE TABLE events (
     time    INTEGER NOT NULL,
     body    TEXT NOT NULL,
     PRIMARY KEY (session, seq)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- What models are shown. An entry is either a message, or the seq of an event that holds one.
 CREATE TABLE history (
@@ -25,7 +26,7 @@ CREATE TABLE history (
     event    INTEGER,
     body     TEXT,
     PRIMARY KEY (session, position)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- The results of a turn's host calls, a chunk for each checkpoint.
 CREATE TABLE journal (
@@ -34,7 +35,7 @@ CREATE TABLE journal (
     chunk   INTEGER NOT NULL,
     body    TEXT NOT NULL,
     PRIMARY KEY (session, turn, chunk)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- `seq` is that of the call's result.
 CREATE TABLE receipts (

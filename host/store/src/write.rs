@@ -1,9 +1,11 @@
 //! The statements that change the database. Each runs inside the writer's transaction.
 
+use std::sync::Arc;
+
 use rusqlite::{Connection, Params, params};
 use tidewell_core::*;
 
-use crate::{Committed, Reader, Result};
+use crate::{Committed, Error, Reader, Result};
 
 /// A longer history is read by the runner, so that it holds up nobody's commit.
 const SHORT_HISTORY: u32 = 128;
@@ -21,7 +23,32 @@ pub(crate) fn create(connection: &Connection, session: &Session) -> Result<()> {
     execute(connection, "INSERT INTO sessions (id, state) VALUES (?, ?)", params![session.id.as_str(), state])
 }
 
+/// Applies a command, and all that it relays to other sessions. Its own outcome is the first.
 pub(crate) fn apply(
+    connection: &Connection,
+    id: &SessionId,
+    command: &Command,
+    worker: &Worker,
+    now: Timestamp,
+) -> Result<Vec<Arc<Committed>>> {
+    let mut outcomes = vec![Arc::new(apply_one(connection, id, command, worker, now)?)];
+    let mut relayed = 0;
+    while let Some(sender) = outcomes.get(relayed).cloned() {
+        relayed += 1;
+        for (id, command) in &sender.applied.changes.relays {
+            if let (Some(newcomer), Err(Error::Rejected(_))) = (command.newcomer(), Reader(connection).key(id)) {
+                create(connection, &newcomer)?;
+            }
+            match apply_one(connection, id, command, worker, now) {
+                Err(Error::Rejected(_)) => {}
+                outcome => outcomes.push(Arc::new(outcome?)),
+            }
+        }
+    }
+    Ok(outcomes)
+}
+
+fn apply_one(
     connection: &Connection,
     id: &SessionId,
     command: &Command,

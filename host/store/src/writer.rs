@@ -23,7 +23,7 @@ pub(crate) enum Task {
     Close,
 }
 
-type Outcome = Result<Option<Arc<Committed>>>;
+type Outcome = Result<Vec<Arc<Committed>>>;
 
 pub(crate) struct Job {
     pub(crate) task: Task,
@@ -126,9 +126,7 @@ impl Writer {
         match self.transact(&batch) {
             Ok(outcomes) => {
                 for (job, outcome) in batch.into_iter().zip(outcomes) {
-                    if let Ok(Some(committed)) = &outcome {
-                        (self.observer)(committed);
-                    }
+                    outcome.iter().flatten().for_each(&self.observer);
                     let _ = job.reply.send(outcome);
                 }
             }
@@ -169,13 +167,13 @@ impl Writer {
     fn perform(&self, task: &Task) -> Outcome {
         match task {
             Task::Apply { session, command, worker, now } => {
-                return Ok(Some(Arc::new(write::apply(&self.connection, session, command, worker, *now)?)));
+                return write::apply(&self.connection, session, command, worker, *now);
             }
             Task::Create(session) => write::create(&self.connection, session)?,
             Task::SetAside { operation, error } => write::set_aside(&self.connection, operation, error)?,
             Task::Close => {}
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 
     fn execute(&self, sql: &str) -> Result<()> {

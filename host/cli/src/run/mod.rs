@@ -1,6 +1,7 @@
 //! `tidewell run`: one prompt, or on a terminal a conversation.
 
 mod conversation;
+mod keyboard;
 mod prompts;
 mod report;
 mod screen;
@@ -11,7 +12,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap::Args;
 pub(crate) use conversation::Conversation;
-use tidewell_core::{Status, Submission};
+use tidewell_core::{Approval, Policy, Settings, Status, Submission};
 use tidewell_runtime::{Host, NewSession, Options, Scope, Snapshot};
 
 use crate::args::Global;
@@ -33,6 +34,12 @@ pub(crate) struct Arguments {
     /// Go on with the agent's latest session in this directory
     #[arg(long = "continue", short = 'c')]
     continues: bool,
+    /// Run this tool, or those that match this glob, without asking
+    #[arg(long = "allow", value_name = "TOOL")]
+    allowed_tools: Vec<String>,
+    /// Use this one of the config's models, in place of the agent's
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -43,16 +50,17 @@ pub(crate) struct Output {
     /// Print the outcome as one JSON object
     #[arg(long)]
     json: bool,
-    /// Run this tool, or those that match this glob, without asking
-    #[arg(long = "allow", value_name = "TOOL")]
-    allowed_tools: Vec<String>,
+}
+
+impl Arguments {
+    fn submission(&self, text: String) -> Submission {
+        let approval = Policy(self.allowed_tools.iter().map(|glob| (glob.clone(), Approval::Allow)).collect());
+        let settings = Settings { model: self.model.clone(), approval, ..Settings::default() };
+        Submission { settings: (settings != Settings::default()).then(|| settings.into()), ..Submission::text(text) }
+    }
 }
 
 impl Output {
-    pub(crate) fn options(&self, global: &Global, scope: Scope) -> anyhow::Result<Options> {
-        Ok(Options { allowed_tools: self.allowed_tools.clone(), ..global.options(scope)? })
-    }
-
     /// Whether a person is there to ask.
     fn is_interactive(&self) -> bool {
         !self.json && io::stdin().is_terminal() && io::stdout().is_terminal()
@@ -61,7 +69,7 @@ impl Output {
 
 pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<Exit> {
     let here = std::env::current_dir().context("the current directory cannot be used")?;
-    let options = Options { workspace: Some(here.clone()), ..arguments.output.options(&global, Scope::Attended)? };
+    let options = Options { workspace: Some(here.clone()), ..global.options(Scope::Attended)? };
     let agent = arguments.agent.as_deref().or(options.config.default_agent()).map(str::to_owned);
     if agent.as_ref().is_some_and(|agent| options.config.is_builtin_demo(agent)) {
         note("The demo agent is scripted: there is no model, and it works in a scratch directory.");
@@ -83,9 +91,9 @@ pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<
         host.obstacle(&session).map_or(Ok(()), |why| Err(Usage(why)))?;
         let mut conversation = Conversation::join(&host, &session, &arguments.output, &global).await?;
         match prompt {
-            Some(prompt) => conversation.send(Submission::text(prompt)).await,
-            None if is_conversation => conversation.converse().await,
-            None if session.status == Status::Idle => {
+            Some(prompt) => conversation.send(arguments.submission(prompt)).await,
+            None if is_conversation => conversation.converse(&arguments).await,
+            None if session.status == Status::Idle && !session.children.iter().any(|child| child.busy) => {
                 Err(Usage("there is no prompt, and nothing to finish.".into()).into())
             }
             None => conversation.settle(None).await,

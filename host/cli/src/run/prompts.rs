@@ -1,55 +1,59 @@
-//! Asks the person at the terminal.
-
-use std::io::{self, Write};
+//! How an elicitation is put to the person at the terminal, and how their line is understood.
 
 use serde_json::json;
 use tidewell_core::*;
-use tokio::sync::mpsc;
 
-use crate::terminal::note;
+use super::screen::{Screen, Style};
 
-/// Lines from the terminal. A read cannot be called off, so one thread makes them all.
-pub(super) struct Keyboard(Option<mpsc::Receiver<String>>);
+const DIFF_LINES: usize = 200;
 
-impl Keyboard {
-    pub(super) fn new() -> Self {
-        Self(None)
+/// `asker` names the sub-agent, if it is one that asks.
+pub(super) fn present(ask: &Ask, asker: Option<&str>, screen: &mut Screen) {
+    let diff: Vec<_> = ask.diff.iter().flat_map(|diff| diff.lines()).collect();
+    for line in diff.iter().take(DIFF_LINES) {
+        let style = match line.as_bytes().first() {
+            Some(b'+') => Style::Added,
+            Some(b'-') => Style::Trouble,
+            _ => Style::Quiet,
+        };
+        screen.line(style, line);
     }
-
-    /// None at the end of input.
-    pub(super) async fn line(&mut self, prompt: &str) -> Option<String> {
-        let lines = self.0.get_or_insert_with(|| {
-            let (sender, lines) = mpsc::channel(1);
-            std::thread::spawn(move || {
-                io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
-            });
-            lines
-        });
-        let _ = write!(io::stderr(), "{prompt}");
-        lines.recv().await
+    if diff.len() > DIFF_LINES {
+        screen.line(Style::Quiet, &format!("… and {} more lines", diff.len() - DIFF_LINES));
     }
+    screen.line(
+        Style::Asking,
+        &format!("{}{}", asker.map(|asker| format!("[{asker}] ")).unwrap_or_default(), ask.message),
+    );
+    for (number, option) in (1..).zip(&ask.options) {
+        screen.line(Style::Plain, &format!("  {number}. {option}"));
+    }
+    if let Some(schema) = &ask.schema {
+        screen.line(Style::Quiet, &format!("It takes JSON that fits {schema}"));
+    }
+    screen.prompt(match ask.kind {
+        ElicitationKind::Approval => "[y]es, [a]lways in this session, [n]o, or say what to do instead: ",
+        ElicitationKind::Question if ask.options.is_empty() => "Your answer, or Enter to skip: ",
+        ElicitationKind::Question => "A number, your own answer, or Enter to skip: ",
+        ElicitationKind::Form | ElicitationKind::Tool => "Your answer, or [n]o: ",
+    });
+}
 
-    /// None if the person leaves it open.
-    pub(super) async fn answer(&mut self, Elicitation { ask, .. }: &Elicitation) -> Option<Answer> {
-        note(&ask.message);
-        // What was typed before the question appeared is no answer to it.
-        while self.0.as_mut().is_some_and(|lines| lines.try_recv().is_ok()) {}
-        ask.schema.iter().for_each(|schema| note(format_args!("It takes JSON that fits {schema}")));
-        let accept = |content| Answer { content, ..Answer::new(Action::Accept) };
-        loop {
-            let prompt = match ask.kind {
-                ElicitationKind::Approval => "[y]es, [a]lways in this session, [n]o, or say what to do instead: ",
-                _ => "Your answer, or [n]o: ",
-            };
-            let line = self.line(prompt).await?;
-            return Some(match (ask.kind, line.trim().to_lowercase().as_str()) {
-                (_, "") => continue,
-                (_, "n" | "no") => Answer::new(Action::Decline),
-                (ElicitationKind::Approval, "y" | "yes") => accept(None),
-                (ElicitationKind::Approval, "a" | "always") => accept(Some(json!({ "scope": "session" }))),
-                (ElicitationKind::Approval, _) => Answer { message: Some(line), ..Answer::new(Action::Decline) },
-                _ => accept(Some(serde_json::from_str(&line).unwrap_or(line.into()))),
-            });
+/// None if it must be asked again.
+pub(super) fn understand(ask: &Ask, line: &str) -> Option<Answer> {
+    let accept = |content| Answer { content, ..Answer::new(Action::Accept) };
+    let line = line.trim();
+    Some(match (ask.kind, line.to_lowercase().as_str()) {
+        (ElicitationKind::Question, "") => Answer::new(Action::Decline),
+        (ElicitationKind::Question, _) => {
+            let option = line.parse::<usize>().ok().and_then(|number| ask.options.get(number.checked_sub(1)?));
+            accept(Some(json!({ "answer": option.map_or(line, String::as_str) })))
         }
-    }
+        (_, "") => return None,
+        (_, "n" | "no") => Answer::new(Action::Decline),
+        (ElicitationKind::Approval, "y" | "yes") => accept(None),
+        (ElicitationKind::Approval, "a" | "always") => accept(Some(json!({ "scope": "session" }))),
+        (ElicitationKind::Approval, _) => Answer { message: Some(line.into()), ..Answer::new(Action::Decline) },
+        _ => accept(Some(serde_json::from_str(line).unwrap_or(line.into()))),
+    })
 }

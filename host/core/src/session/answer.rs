@@ -11,10 +11,16 @@ impl Transaction<'_> {
         let seq = self.next_seq();
         let id = self.session.id.elicitation(seq);
         let call = ask.tool.as_ref().map(|tool| tool.call.clone());
-        self.session.elicitations.push(OpenElicitation { id: id.clone(), seq, kind: ask.kind, call });
+        let question = Question { stage: Stage::Foreground, settings: self.session.turn_settings() };
+        let question = (ask.kind == ElicitationKind::Question).then_some(question);
+        self.session.elicitations.push(OpenElicitation { id: id.clone(), seq, kind: ask.kind, call, question });
         self.changes.elicitations = true;
-        let elicitation = Elicitation { id: id.clone(), session: self.session.id.clone(), ask: ask.clone() };
-        self.log(EventBody::ElicitationRequested { elicitation: Box::new(elicitation) });
+        let elicitation = Box::new(Elicitation { id: id.clone(), session: self.session.id.clone(), ask: ask.clone() });
+        self.tell_parent(|| Relay::Asked(elicitation.clone()));
+        self.log(EventBody::ElicitationRequested { elicitation });
+        if let Some(until) = ask.waits_until {
+            self.prepare(Work::StopWaiting { elicitation: id.clone() }, until);
+        }
         if let Some(deadline) = ask.deadline {
             self.prepare(Work::Expire { elicitation: id }, deadline);
         }
@@ -39,7 +45,7 @@ impl Transaction<'_> {
             };
             return Err(Rejection::Conflict(format!("elicitation {id} is closed: {why}.")));
         };
-        if self.is_overdue(id) {
+        if self.is_overdue(&Work::Expire { elicitation: id.clone() }) {
             return Err(Rejection::Conflict(format!("elicitation {id} is closed: its deadline has passed.")));
         }
         if let Some(fault) = answer.fault(open.kind).or(schema_fault) {
@@ -52,49 +58,76 @@ impl Transaction<'_> {
             let tool = calls.filter(|call| Some(&call.id) == open.call.as_ref()).map(|call| call.name.clone());
             self.session.allowed_tools.extend(tool);
         }
+        if self.is_overdue(&Work::StopWaiting { elicitation: id.clone() }) {
+            self.stop_waiting(id);
+        }
+        let settings = open.question.map_or(self.session.turn_settings(), |question| question.settings);
         let content = answer.content.clone().filter(|_| answer.action == Action::Accept);
-        self.resolve(id, answer.action.into(), content);
-        match &answer.message {
-            Some(message) => {
-                self.stop(Stop::Declined);
-                self.prepare(Work::FollowUp { elicitation: id.clone(), message: message.clone() }, self.now);
-            }
-            None => self.wake(),
+        // First, so that nothing else starts ahead of it.
+        if let Some(message) = answer.message.clone() {
+            self.prepare(Work::FollowUp { elicitation: id.clone(), message, settings }, self.now);
+        }
+        match (self.resolve(id, answer.action.into(), content), &answer.message) {
+            (true, Some(_)) => self.stop(Stop::Declined),
+            (true, None) => self.wake(),
+            (false, _) => {}
         }
         Ok(())
     }
 
     /// A deadline holds even if no process was there to fire it.
-    fn is_overdue(&self, id: &ElicitationId) -> bool {
-        let expiry = Work::Expire { elicitation: id.clone() };
-        self.session.operations.iter().any(|operation| operation.work == expiry && operation.due <= self.now)
+    pub(super) fn is_overdue(&self, timer: &Work) -> bool {
+        self.session.operations.iter().any(|operation| operation.work == *timer && operation.due <= self.now)
     }
 
     pub(super) fn expire(&mut self, id: &ElicitationId) {
-        self.resolve(id, Outcome::Expired, None);
-        self.wake();
-    }
-
-    /// Closes an elicitation, and leaves the outcome for the turn that waits.
-    fn resolve(&mut self, id: &ElicitationId, outcome: Outcome, content: Option<Value>) {
-        if let Some(OpenElicitation { call, .. }) = self.close_elicitation(id, outcome)
-            && let Some(turn) = &mut self.session.turn
-        {
-            turn.resolutions.push(Resolution { call, outcome, content });
+        self.stop_waiting(id);
+        if self.resolve(id, Outcome::Expired, None) {
+            self.wake();
         }
     }
 
+    /// Closes an elicitation, and picks the one route for its outcome. Returns whether the turn was waiting for it.
+    fn resolve(&mut self, id: &ElicitationId, outcome: Outcome, content: Option<Value>) -> bool {
+        match (self.close_elicitation(id, outcome), &mut self.session.turn) {
+            (Some(OpenElicitation { call: Some(call), question: Some(question), .. }), _)
+                if question.stage != Stage::Foreground =>
+            {
+                self.deliver_late(question, question_result(&call, Some(outcome), content.as_ref()));
+                false
+            }
+            (Some(OpenElicitation { call, .. }), Some(turn)) => {
+                turn.resolutions.push(Resolution { call, outcome, content });
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// For a turn that is ending. Questions stay open.
     pub(super) fn close_turn_elicitations(&mut self) {
-        while let Some(open) = self.session.elicitations.first() {
-            self.close_elicitation(&open.id.clone(), Outcome::Cancelled);
+        for OpenElicitation { id, question, .. } in self.session.elicitations.clone() {
+            match question {
+                Some(_) => self.keep_question(&id),
+                None => drop(self.close_elicitation(&id, Outcome::Cancelled)),
+            }
+        }
+    }
+
+    pub(super) fn withdraw_timers(&mut self, id: &ElicitationId) {
+        for timer in [Work::StopWaiting { elicitation: id.clone() }, Work::Expire { elicitation: id.clone() }] {
+            self.settle(&timer.id(&self.session.id));
         }
     }
 
     fn close_elicitation(&mut self, id: &ElicitationId, outcome: Outcome) -> Option<OpenElicitation> {
         let open = self.session.elicitations.extract_if(.., |open| open.id == *id).next()?;
         self.changes.elicitations = true;
-        self.log(EventBody::ElicitationResolved { elicitation: id.clone(), outcome });
-        self.settle(&Work::Expire { elicitation: id.clone() }.id());
+        let is_late = open.question.as_ref().is_some_and(|question| question.stage != Stage::Foreground);
+        let turn = self.session.turn.as_ref().filter(|_| !is_late).map(|turn| turn.id.clone());
+        self.log_in(turn, EventBody::ElicitationResolved { elicitation: id.clone(), outcome });
+        self.tell_parent(|| Relay::Resolved { elicitation: id.clone(), outcome: Some(outcome) });
+        self.withdraw_timers(id);
         Some(open)
     }
 }

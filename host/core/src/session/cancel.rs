@@ -7,11 +7,16 @@ impl Transaction<'_> {
     pub(super) fn cancel(&mut self, named: Option<&TurnId>) {
         let current = self.session.turn.as_ref().map(|turn| &turn.id);
         // A cancel that names a turn which has ended must not hit the next one.
-        if self.session.status() == Status::Idle || named.is_some_and(|named| current != Some(named)) {
+        if named.is_some_and(|named| current != Some(named)) {
             return;
         }
         self.session.paused = true;
+        self.cancel_children();
         self.stop(Stop::Cancelled);
+        // It may owe a report with no turn to end, while it waits for its own children.
+        if let (None, Some(debt)) = (&self.session.turn, &mut self.session.debt) {
+            *debt = Debt::Cancelled;
+        }
     }
 
     /// Ends the turn now if nothing runs it. Otherwise its runner does, having settled the tools that it started.

@@ -51,13 +51,17 @@ impl Transaction<'_> {
             Record::Steered(id) => {
                 let taken = turn.steering.extract_if(.., |message| message.id == *id).next();
                 if let Some(message) = taken {
+                    if message.parent_turn.is_some() {
+                        self.session.debt = Some(Debt::Working);
+                    }
                     self.log(EventBody::MessageSteered { message: message.id });
                     self.remember(HistoryEntry::Event(message.seq));
                 }
             }
             Record::Receipt(receipt) => self.changes.receipts.push((self.session.last_seq, receipt.clone())),
-            // Nobody is asked on behalf of a turn that is already stopping.
-            Record::Ask(_) if turn.stop.is_some() => {}
+            // Nobody is asked on behalf of a turn that is already stopping. A question outlives its turn.
+            Record::Ask(ask) if turn.stop.is_some() && ask.kind != ElicitationKind::Question => {}
+            Record::Delegate(delegation) => self.delegate(delegation),
             Record::Ask(ask) => self.open_elicitation(ask),
             Record::Used(call) => turn.resolutions.retain(|resolution| resolution.call != *call),
             Record::State(key, Some(value)) => {

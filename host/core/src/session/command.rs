@@ -11,8 +11,10 @@ use crate::*;
 pub enum Command {
     /// Sends a message.
     Submit(Submission),
-    /// Stops the turn, if it is this one or none is named, and pauses the queue.
+    /// Stops the turn, if it is this one or none is named, with those of all descendants, and pauses the queues.
     Cancel(Option<TurnId>),
+    /// Changes the queue.
+    Queue(QueueChange),
     /// Answers an elicitation.
     Answer {
         /// Which one.
@@ -32,8 +34,37 @@ pub enum Command {
     Release(Lease, Option<String>),
     /// Makes an operation that was put off or set aside due now.
     Retry(OperationId),
-    /// Removes the session and all that it holds.
+    /// Removes the session and its descendants, with all that they hold.
     Delete,
+    /// Comes from a parent or a child, in the transaction that changed it.
+    Relay(Relay),
+}
+
+/// A change to a session's queue.
+#[derive(Clone, Debug)]
+pub enum QueueChange {
+    /// Drops a message.
+    Remove(MessageId),
+    /// Makes a message the next, or with [`Mode::Steer`] offers it to the running turn, and unpauses the queue.
+    Promote(MessageId, Mode),
+    /// Holds the queue back, or lets it go on. A running turn is not affected.
+    SetPaused(bool),
+}
+
+/// What passes between a parent and a child.
+#[derive(Clone, Debug)]
+#[expect(missing_docs)]
+pub enum Relay {
+    /// To a child, which the store makes from the delegation's profile if it is new.
+    Task { delegation: Box<Delegation>, parent_turn: TurnId },
+    /// To the parent: what came of a task.
+    Report { child: SessionId, text: String, is_last: bool },
+    /// To the parent: the child is gone.
+    Deleted { child: SessionId },
+    /// To the parent: an elicitation opened in the child, or below it.
+    Asked(Box<Elicitation>),
+    /// To the parent: it closed. Without an outcome, its session was deleted.
+    Resolved { elicitation: ElicitationId, outcome: Option<Outcome> },
 }
 
 /// A message as a client sends it.
@@ -47,6 +78,8 @@ pub struct Submission {
     /// What it does if a turn is under way.
     #[serde(default)]
     pub mode: Mode,
+    /// How its turn differs from the agent's others.
+    pub settings: Option<Arc<Settings>>,
 }
 
 /// What a message does if a turn is under way.
@@ -109,11 +142,17 @@ pub enum Then {
 impl Submission {
     /// Plain text, to be queued.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { content: InputContent::Text(text.into()), id: None, mode: Mode::Queue }
+        Self { content: InputContent::Text(text.into()), id: None, mode: Mode::Queue, settings: None }
     }
 }
 
 impl Command {
+    /// What the store is to make, if the command's session does not exist yet.
+    pub fn newcomer(&self) -> Option<Session> {
+        let Self::Relay(Relay::Task { delegation, .. }) = self else { return None };
+        Some(Session::new(delegation.child.clone(), delegation.profile.clone()))
+    }
+
     /// The key of the [`Claim`] that [`apply`] must be given, if the store has one.
     pub fn claim_key(&self) -> Option<String> {
         match self {

@@ -7,7 +7,7 @@ use crate::*;
 impl Transaction<'_> {
     /// Adds work, unless it is already there. If it is due and this worker can do it, it is leased at once.
     pub(super) fn prepare(&mut self, work: Work, due: Timestamp) {
-        let id = work.id();
+        let id = work.id(&self.session.id);
         if self.operation(&id).is_some() {
             return;
         }
@@ -41,12 +41,17 @@ impl Transaction<'_> {
         let operation = self.operation(id).filter(|operation| operation.epoch == seen.epoch).filter(is_free);
         let operation = operation.filter(|_| self.worker.takes_work).ok_or(Rejection::LeaseLost)?;
         let (worker_was_lost, attempts) = (operation.status == Leased, operation.attempts);
-        let is_expiry = matches!(operation.work, Work::Expire { .. });
+        let obstacle = match operation.work {
+            Work::StopWaiting { .. } | Work::Expire { .. } => None,
+            Work::RunTurn { .. } | Work::FollowUp { .. } | Work::Wake { .. } => self.model().err(),
+        };
+        let is_wake = matches!(operation.work, Work::Wake { .. });
 
         if self.is_stopping_run(id) {
             self.finish(Ok(()));
-        } else if let (Err(why), false) = (self.model(), is_expiry) {
-            self.put_off(id, why);
+        } else if let Some(why) = obstacle {
+            // What a user sent waits for as long as it takes. A notice is not worth that.
+            if is_wake { self.fail_attempt(id, attempts + 1, &why) } else { self.put_off(id, why) }
         } else if worker_was_lost && attempts + 1 >= MAX_ATTEMPTS {
             self.set_aside(id, "each process that took it died before it got any further");
         } else {
@@ -60,9 +65,11 @@ impl Transaction<'_> {
         match self.leased(lease)?.work.clone() {
             Work::RunTurn { .. } => return Err(Rejection::Invalid("a turn ends with a checkpoint".into())),
             Work::Expire { elicitation } => self.expire(&elicitation),
-            Work::FollowUp { message, .. } => {
+            Work::StopWaiting { elicitation } => self.stop_waiting(&elicitation),
+            Work::Wake { event, notice, settings } => self.notify(event, notice, settings),
+            Work::FollowUp { message, settings, .. } => {
                 let id = lease.operation.follow_up_message();
-                let message = self.accept(Some(id), InputContent::Text(message), Origin::FollowUp);
+                let message = self.accept(Some(id), InputContent::Text(message), Origin::FollowUp, settings);
                 self.session.queue.push_front(message);
             }
         }
@@ -75,11 +82,7 @@ impl Transaction<'_> {
         match error {
             _ if self.is_stopping_run(id) => self.finish(Ok(())),
             None => self.update(id, |operation| (operation.status, operation.worker) = (Prepared, None)),
-            Some(error) if attempts >= MAX_ATTEMPTS => self.set_aside(id, error),
-            Some(error) => {
-                self.update(id, |operation| operation.attempts = attempts);
-                self.put_off(id, error.into());
-            }
+            Some(error) => self.fail_attempt(id, attempts, error),
         }
         Ok(())
     }
@@ -91,7 +94,7 @@ impl Transaction<'_> {
         })?;
         if let (Work::RunTurn { message, .. }, Failed) = (&operation.work, operation.status) {
             // Its turn has had its terminal event, so the message gets a new one.
-            self.session.queue.push_front(message.clone());
+            self.session.queue.push_front(Queued { parent_turn: None, ..message.clone() });
             self.session.paused = false;
             self.settle(id);
         } else {
@@ -149,8 +152,14 @@ impl Transaction<'_> {
             && let Some(turn) = self.session.turn.as_mut().filter(|turn| !turn.attempted)
         {
             turn.attempted = true;
+            let model = turn.message.settings.as_ref().and_then(|settings| settings.model.clone()).unwrap_or(model);
             self.log(EventBody::AttemptStarted { attempt: 1, model, parent_attempt: None });
         }
+    }
+
+    fn fail_attempt(&mut self, id: &OperationId, attempts: u32, error: &str) {
+        self.update(id, |operation| operation.attempts = attempts);
+        if attempts >= MAX_ATTEMPTS { self.set_aside(id, error) } else { self.put_off(id, error.into()) }
     }
 
     fn put_off(&mut self, id: &OperationId, error: String) {
@@ -167,7 +176,11 @@ impl Transaction<'_> {
             (operation.status, operation.worker, operation.attempts) = (Failed, None, MAX_ATTEMPTS);
             operation.error = Some(error.into());
         });
-        if self.is_run(id) || self.session.status() == Status::Waiting {
+        let is_awaited = match self.operation(id).map(|operation| &operation.work) {
+            Some(Work::StopWaiting { elicitation } | Work::Expire { elicitation }) => self.turn_waits_for(elicitation),
+            _ => self.is_run(id),
+        };
+        if is_awaited {
             let message =
                 format!("the turn could not be run: {error}. Once that is mended, run `tidewell ops retry {id}`.");
             self.finish(Err(Failure::new(FailureCode::OperationFailed, message)));

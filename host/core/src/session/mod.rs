@@ -5,8 +5,12 @@
 mod answer;
 mod cancel;
 mod checkpoint;
+mod children;
 mod command;
 mod leases;
+mod mirror;
+mod question;
+mod queue;
 mod submit;
 #[cfg(test)]
 mod tests;
@@ -15,8 +19,12 @@ mod turn;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+pub use children::{Child, Debt, Delegation};
 pub use command::*;
+pub use mirror::Mirrored;
+pub use question::{MAX_QUESTIONS, Question, Stage};
 use serde::{Deserialize, Serialize};
 pub use submit::MAX_QUEUE;
 pub use transaction::{Applied, Changes, Claim, HistoryEntry, apply};
@@ -46,6 +54,12 @@ pub struct Session {
     pub queue: VecDeque<Queued>,
     /// The elicitations that wait for an answer.
     pub elicitations: Vec<OpenElicitation>,
+    /// Those of its descendants.
+    pub mirrored: Vec<Mirrored>,
+    /// The sessions that it has delegated to.
+    pub children: Vec<Child>,
+    /// The report that it owes its parent.
+    pub debt: Option<Debt>,
     /// The operations that have not completed.
     pub operations: Vec<Operation>,
     /// The tools that a person allowed for the whole session.
@@ -59,6 +73,8 @@ pub struct Session {
 pub struct Profile {
     /// The agent's name.
     pub agent: String,
+    /// The sessions above it, from the root down to its parent.
+    pub ancestors: Vec<SessionId>,
     /// What people call it.
     pub title: Option<String>,
     /// The absolute path of the directory that its tools work in.
@@ -80,6 +96,12 @@ pub struct Queued {
     pub seq: u64,
     /// Where it came from.
     pub origin: Origin,
+    /// How its turn differs from the agent's others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<Settings>>,
+    /// The turn that delegated it, if it is a task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_turn: Option<TurnId>,
 }
 
 /// An elicitation that waits. Its `elicitation.requested` holds the rest.
@@ -93,6 +115,8 @@ pub struct OpenElicitation {
     pub kind: ElicitationKind,
     /// The call that waits for it.
     pub call: Option<CallId>,
+    /// What a question has besides.
+    pub question: Option<Question>,
 }
 
 /// A turn that has not ended. It is parked when it has no operation.
@@ -154,6 +178,9 @@ impl Session {
             turn: None,
             queue: VecDeque::new(),
             elicitations: Vec::new(),
+            mirrored: Vec::new(),
+            children: Vec::new(),
+            debt: None,
             operations: Vec::new(),
             allowed_tools: BTreeSet::new(),
             state: BTreeMap::new(),
@@ -184,6 +211,10 @@ impl Session {
                 && operation.id == lease.operation
                 && operation.epoch == lease.epoch
         })
+    }
+
+    fn turn_settings(&self) -> Option<Arc<Settings>> {
+        self.turn.as_ref()?.message.settings.clone()
     }
 
     fn awaits_follow_up(&self) -> bool {

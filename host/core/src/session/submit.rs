@@ -1,36 +1,60 @@
 //! A message arrives.
 
+use std::sync::Arc;
+
 use super::transaction::Transaction;
 use crate::*;
 
 /// How many messages may wait in one session.
 pub const MAX_QUEUE: usize = 256;
+const MAX_SETTINGS_BYTES: usize = 4096;
 const MAX_ID_BYTES: usize = 256;
 
 impl Transaction<'_> {
     pub(super) fn submit(&mut self, submission: &Submission, claim: Option<Claim>) -> Result<(), Rejection> {
-        let Submission { content, id, mode } = submission;
+        let Submission { content, id, mode, settings } = submission;
         if let (Some(id), Some(claim)) = (id, claim) {
             if claim.fingerprint != Fingerprint::of(content) {
                 return Err(Rejection::Conflict(format!("message {id} was sent with other content. Use a new id.")));
             }
-            self.message = Some(Queued { id: id.clone(), seq: claim.seq, origin: Origin::User });
+            self.message = Some(Queued {
+                id: id.clone(),
+                seq: claim.seq,
+                origin: Origin::User,
+                settings: None,
+                parent_turn: None,
+            });
             self.repeated = true;
             return Ok(());
         }
         self.check_submission(submission)?;
 
-        let message = self.accept(id.clone(), content.clone(), Origin::User);
+        let message = self.accept(id.clone(), content.clone(), Origin::User, settings.clone());
         self.message = Some(message.clone());
         self.session.paused = false;
-        match &mut self.session.turn {
-            Some(turn) if *mode == Mode::Steer && turn.stop.is_none() => turn.steering.push(message),
-            _ => self.session.queue.push_back(message),
-        }
+        self.route(message, *mode);
         Ok(())
     }
 
-    fn check_submission(&self, Submission { content, id, .. }: &Submission) -> Result<(), Rejection> {
+    /// A message of the host's own. It steers a running turn, starts one when idle, and otherwise only queues.
+    pub(super) fn deliver(&mut self, text: String, origin: Origin, settings: Option<Arc<Settings>>) {
+        let message = self.accept(None, InputContent::Text(text), origin, settings);
+        self.route(message, Mode::Steer);
+    }
+
+    pub(super) fn route(&mut self, message: Queued, mode: Mode) {
+        let steered = self.steerable_turn().filter(|_| mode == Mode::Steer);
+        match steered {
+            Some(turn) => turn.steering.push(message),
+            None => self.session.queue.push_back(message),
+        }
+    }
+
+    pub(super) fn steerable_turn(&mut self) -> Option<&mut Turn> {
+        self.session.turn.as_mut().filter(|turn| turn.stop.is_none() && !self.session.paused)
+    }
+
+    fn check_submission(&self, Submission { content, id, settings, .. }: &Submission) -> Result<(), Rejection> {
         if content.is_blank() {
             return Err(Rejection::Invalid("the message is blank. Send some text or an image.".into()));
         }
@@ -40,20 +64,37 @@ impl Transaction<'_> {
             let rule = format!("an id has 1 to {MAX_ID_BYTES} bytes, and is not of a form that the host makes");
             return Err(Rejection::Invalid(format!("the message's id cannot be used: {rule}. Choose another.")));
         }
+        if settings.as_ref().is_some_and(|settings| to_json(settings).len() > MAX_SETTINGS_BYTES) {
+            return Err(Rejection::Invalid(
+                "a message's settings hold at most 4 KiB. Put the rest in the config.".into(),
+            ));
+        }
         let steering = self.session.turn.as_ref().map_or(0, |turn| turn.steering.len());
-        // A paused queue takes one more, since a new message is what sets it going again.
-        if self.session.queue.len() + steering >= MAX_QUEUE + usize::from(self.session.paused) {
-            return Err(Rejection::Full(format!("{MAX_QUEUE} messages already wait. Send it when some have run.")));
+        if self.session.queue.len() + steering >= MAX_QUEUE {
+            return Err(Rejection::Full(format!(
+                "{MAX_QUEUE} messages already wait. Remove some, or let them run first."
+            )));
         }
         self.model().map(drop).map_err(Rejection::Conflict)
     }
 
     /// The one way into a session, for messages of every origin.
-    pub(super) fn accept(&mut self, id: Option<MessageId>, content: InputContent, origin: Origin) -> Queued {
+    pub(super) fn accept(
+        &mut self,
+        id: Option<MessageId>,
+        content: InputContent,
+        origin: Origin,
+        settings: Option<Arc<Settings>>,
+    ) -> Queued {
         let seq = self.next_seq();
         let id = id.unwrap_or_else(|| self.session.id.message(seq));
         self.changes.claims.push(Claim { key: Claim::message_key(&id), fingerprint: Fingerprint::of(&content), seq });
-        self.log_in(None, EventBody::MessageAccepted { message: Input { id: id.clone(), content, origin } });
-        Queued { id, seq, origin }
+        self.log_in(
+            None,
+            EventBody::MessageAccepted {
+                message: Input { id: id.clone(), content, origin, settings: settings.clone() },
+            },
+        );
+        Queued { id, seq, origin, settings, parent_turn: None }
     }
 }

@@ -34,6 +34,9 @@ pub struct Changes {
     pub claims: Vec<Claim>,
     /// The operations that changed, as they now are.
     pub operations: Vec<Operation>,
+    /// Commands for other sessions, which the store applies in order in this same transaction. One whose session is
+    /// gone is dropped.
+    pub relays: Vec<(SessionId, Command)>,
     /// The epoch from before the command. Leases with a higher one are new.
     earlier_epoch: u64,
     /// Whether the set of open elicitations changed.
@@ -111,9 +114,16 @@ pub fn apply(
         Command::Complete(lease) => tx.complete(lease)?,
         Command::Release(lease, error) => tx.release(lease, error.as_deref())?,
         Command::Retry(operation) => tx.retry(operation)?,
-        Command::Delete => tx.changes.deleted = true,
+        Command::Queue(change) => tx.change_queue(change)?,
+        Command::Delete => tx.delete(),
+        Command::Relay(Relay::Task { delegation, parent_turn }) => tx.take_task(&delegation.task, parent_turn),
+        Command::Relay(Relay::Report { child, text, is_last }) => tx.take_report(child, text, *is_last),
+        Command::Relay(Relay::Deleted { child }) => tx.session.children.retain(|known| known.id != *child),
+        Command::Relay(Relay::Asked(elicitation)) => tx.mirror_request(elicitation),
+        Command::Relay(Relay::Resolved { elicitation, outcome }) => tx.mirror_resolution(elicitation, *outcome),
     }
     if !tx.repeated && !tx.changes.deleted {
+        tx.report_if_done();
         tx.advance();
         tx.session.version += 1;
     }
@@ -133,8 +143,16 @@ impl Transaction<'_> {
     pub(super) fn log_in(&mut self, turn: Option<TurnId>, body: EventBody) -> u64 {
         self.session.last_seq += 1;
         let (session, seq) = (self.session.id.clone(), self.session.last_seq);
-        self.changes.events.push(Arc::new(Event { body, session, turn, seq: Some(seq), time: Some(self.now) }));
+        // To the millisecond, as it is stored, so that an event reads the same live and from the log.
+        let time = Timestamp::from_millisecond(self.now.as_millisecond()).ok();
+        self.changes.events.push(Arc::new(Event { body, session, turn, seq: Some(seq), time }));
         seq
+    }
+
+    pub(super) fn tell_parent(&mut self, relay: impl FnOnce() -> Relay) {
+        if let Some(parent) = self.session.profile.ancestors.last() {
+            self.changes.relays.push((parent.clone(), Command::Relay(relay())));
+        }
     }
 
     pub(super) fn remember(&mut self, entry: HistoryEntry) {

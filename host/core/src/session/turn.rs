@@ -6,27 +6,37 @@ use crate::*;
 impl Transaction<'_> {
     /// Starts the next turn, if it is time for one.
     pub(super) fn advance(&mut self) {
-        if self.session.turn.is_none()
+        if self.is_free()
             && !self.session.paused
-            && !self.session.awaits_follow_up()
             && let Some(message) = self.session.queue.pop_front()
         {
-            let id = self.session.id.turn(self.next_seq());
-            self.remember(HistoryEntry::Event(message.seq));
-            self.log_in(Some(id.clone()), EventBody::TurnStarted { message: message.id.clone(), parent_turn: None });
-            self.session.turn = Some(Turn {
-                id,
-                message,
-                attempted: false,
-                progress: Progress::default(),
-                journal_chunks: 0,
-                component: None,
-                steering: Vec::new(),
-                resolutions: Vec::new(),
-                stop: None,
-            });
-            self.wake();
+            self.start_turn(message);
         }
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        self.session.turn.is_none() && !self.session.awaits_follow_up()
+    }
+
+    pub(super) fn start_turn(&mut self, message: Queued) {
+        let (id, parent_turn) = (self.session.id.turn(self.next_seq()), message.parent_turn.clone());
+        if parent_turn.is_some() {
+            self.session.debt = Some(Debt::Working);
+        }
+        self.remember(HistoryEntry::Event(message.seq));
+        self.log_in(Some(id.clone()), EventBody::TurnStarted { message: message.id.clone(), parent_turn });
+        self.session.turn = Some(Turn {
+            id,
+            message,
+            attempted: false,
+            progress: Progress::default(),
+            journal_chunks: 0,
+            component: None,
+            steering: Vec::new(),
+            resolutions: Vec::new(),
+            stop: None,
+        });
+        self.wake();
     }
 
     /// Sees to it that the turn runs.
@@ -54,6 +64,7 @@ impl Transaction<'_> {
                 EventBody::TurnFailed { error, usage }
             }
         };
+        self.note_ending(&terminal);
         self.log(terminal);
 
         if let Some(run) = self.session.run().filter(|run| run.status != OperationStatus::Failed) {

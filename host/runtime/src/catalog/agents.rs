@@ -22,6 +22,7 @@ pub(crate) struct Agent {
     pub(crate) harness: Arc<Installed>,
     pub(crate) gates: Vec<Arc<Installed>>,
     pub(crate) tools: Vec<HostTool>,
+    pub(crate) subagents: Vec<String>,
     pub(crate) policy: Policy,
     pub(crate) exec: config::Exec,
     pub(crate) max_steps: u32,
@@ -61,11 +62,15 @@ impl Agent {
             return Err(config.source.error(extra.span(), format!("an agent has at most {MAX_GATES} gates")));
         }
         let tools = tools(table, config)?;
+        let subagent = |name: &Spanned<String>| {
+            look_up(&config.file.agents, "agent", name, config).map(|_| name.get_ref().clone())
+        };
+        let subagents: Vec<_> = table.subagents.iter().map(subagent).collect::<Result<_, _>>()?;
         let setup = Setup {
             harness: table.harness().into_inner(),
             instructions: table.instructions.clone(),
             models: models.iter().map(|model| model.name.clone()).collect(),
-            tools: tools.iter().map(|tool| tool.definition()).collect(),
+            tools: tools.iter().map(|tool| tool.definition(&subagents)).collect(),
             settings: harness.settings.clone(),
         };
         let bytes: Arc<[u8]> = to_json(&setup).into_bytes().into();
@@ -90,6 +95,7 @@ impl Agent {
             models,
             harness,
             tools,
+            subagents,
         })
     }
 }
@@ -100,12 +106,16 @@ fn unknown_tool(name: &Spanned<String>, config: &Config) -> ConfigError {
 }
 
 fn tools(table: &config::Agent, config: &Config) -> Result<Vec<HostTool>, ConfigError> {
-    let Some(globs) = &table.tools else { return Ok(HostTool::ALL.into()) };
     let fits = |glob: &Spanned<String>, tool: &HostTool| matches_glob(glob.get_ref(), tool.name());
-    match globs.iter().find(|glob| !HostTool::ALL.iter().any(|tool| fits(glob, tool))) {
-        Some(unknown) => Err(unknown_tool(unknown, config)),
-        None => Ok(HostTool::ALL.into_iter().filter(|tool| globs.iter().any(|glob| fits(glob, tool))).collect()),
+    if let Some(unknown) = table.tools.iter().flatten().find(|glob| !HostTool::ALL.iter().any(|tool| fits(glob, tool)))
+    {
+        return Err(unknown_tool(unknown, config));
     }
+    let is_listed = |tool: &HostTool| match tool {
+        HostTool::Delegate => !table.subagents.is_empty(),
+        _ => table.tools.as_ref().is_none_or(|globs| globs.iter().any(|glob| fits(glob, tool))),
+    };
+    Ok(HostTool::ALL.into_iter().filter(is_listed).collect())
 }
 
 fn policy(table: &config::Agent, config: &Config) -> Result<Policy, ConfigError> {

@@ -20,6 +20,7 @@ use crate::tools::Protected;
 pub(crate) struct Catalog {
     pub(crate) identity: String,
     pub(crate) agents: BTreeMap<String, Arc<Agent>>,
+    pub(crate) models: BTreeMap<String, Arc<Model>>,
     pub(crate) plugins: BTreeMap<String, Arc<Installed>>,
     pub(crate) timeouts: Timeouts,
     /// What no tool may reach.
@@ -65,7 +66,7 @@ impl Catalog {
             [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
         let protected = Arc::new(Protected::new(data_dir, dirs, files));
         let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
-        Ok(Self { identity, agents, plugins, timeouts, protected, key_variables })
+        Ok(Self { identity, agents, models, plugins, timeouts, protected, key_variables })
     }
 }
 

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use tidewell_core::{Failure, FailureCode, Price, to_json};
+use tidewell_core::{Failure, FailureCode, Price, Settings, to_json};
 use tidewell_sandbox::{Capability, Egress, Endpoint};
 
 use super::plugins::Plugins;
@@ -78,14 +79,13 @@ impl Model {
         Ok(Some(Egress { endpoint, key }))
     }
 
-    /// The model's options, with a harness's laid over them.
-    pub(crate) fn options(&self, overrides: Option<&str>) -> Result<String, Failure> {
-        let Some(overrides) = overrides else { return Ok(to_json(&self.options)) };
+    /// The model's options, with the message's laid over them, and the harness's over those.
+    pub(crate) fn options(&self, message: Option<&Settings>, harness: Option<&str>) -> Result<String, Failure> {
         let invalid =
             |error| Failure::new(FailureCode::InvalidHostCall, format!("`options` must be a JSON object: {error}"));
-        let mut options = self.options.clone();
-        options.append(&mut serde_json::from_str(overrides).map_err(invalid)?);
-        Ok(to_json(&options))
+        let harness: Option<Map<String, Value>> = harness.map(serde_json::from_str).transpose().map_err(invalid)?;
+        let layers = [Some(&self.options), message.map(|settings| &settings.options), harness.as_ref()];
+        Ok(to_json(&layers.into_iter().flatten().flatten().collect::<BTreeMap<_, _>>()))
     }
 }
 

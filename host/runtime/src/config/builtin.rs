@@ -32,6 +32,7 @@ fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
         tools: None,
         approval: Default::default(),
         gates: None,
+        subagents: Vec::new(),
         max_steps: None,
         exec: Exec::default(),
     };

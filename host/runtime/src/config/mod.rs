@@ -72,6 +72,8 @@ pub(crate) struct Agent {
     #[serde(default)]
     pub(crate) approval: BTreeMap<Spanned<String>, Approval>,
     pub(crate) gates: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    pub(crate) subagents: Vec<Spanned<String>>,
     pub(crate) max_steps: Option<std::num::NonZeroU32>,
     #[serde(default)]
     pub(crate) exec: Exec,
@@ -125,6 +127,14 @@ pub(crate) struct Timeouts {
     #[serde(deserialize_with = "period")]
     pub(crate) lease: Duration,
     #[serde(deserialize_with = "delay")]
+    pub(crate) question_foreground: Duration,
+    #[serde(deserialize_with = "delay")]
+    pub(crate) question_background: Duration,
+    #[serde(deserialize_with = "delay")]
+    pub(crate) child_block_grace: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) stalled_client: Duration,
+    #[serde(deserialize_with = "delay")]
     pub(crate) drain: Duration,
 }
 
@@ -136,6 +146,10 @@ impl Default for Timeouts {
             model_call: Duration::from_mins(60),
             plugin_compute: Duration::from_secs(5),
             lease: Duration::from_secs(30),
+            question_foreground: Duration::from_secs(60),
+            question_background: Duration::from_mins(2),
+            child_block_grace: Duration::from_mins(2),
+            stalled_client: Duration::from_secs(60),
             drain: Duration::from_secs(4),
         }
     }
@@ -225,6 +239,11 @@ impl Config {
     /// The address at which clients reach the server through a proxy.
     pub fn public_url(&self) -> Option<http::Uri> {
         self.file.server.public_url.clone()
+    }
+
+    /// How long a client may read nothing of what is sent to it.
+    pub fn stalled_client_timeout(&self) -> Duration {
+        self.file.timeouts.stalled_client
     }
 
     /// The agent to use when none is named: `default`, or else the only one that the config has.

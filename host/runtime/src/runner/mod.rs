@@ -3,11 +3,13 @@
 //! Work piles up in a [`Draft`], which is committed only when it must be: before an effect, before waiting with events
 //! unpublished, and at the end. So a plain turn has a single checkpoint.
 
+mod asking;
 mod conversation;
-mod forms;
+mod delegate;
 mod gates;
 mod journal;
 mod model;
+mod policy;
 mod reply;
 mod signals;
 mod speech;
@@ -55,6 +57,8 @@ struct Runner {
     turn: TurnId,
     lease: Lease,
     setup: Arc<Setup>,
+    /// Those of the message that started the turn.
+    settings: Option<Arc<Settings>>,
     /// The text of the message that started the turn.
     request: String,
     /// Stored history, and what the draft adds to it.
@@ -150,7 +154,7 @@ impl Runner {
                 {
                     return Ok(result);
                 }
-                let form = recorded.is_none().then_some(forms::Form { message, schema, timeout_ms });
+                let form = recorded.is_none().then_some(asking::Form { message, schema, timeout_ms });
                 Box::pin(self.elicit(fingerprint, form)).await?
             }
             (Some(_), _) => return Err(journal::diverged()),
@@ -168,7 +172,7 @@ impl Runner {
                 Ok(self.record_tool_call(call, output, failed).await?)
             }
             (None, HostCall::ReportUsage(usage)) => {
-                self.draft.progress.usage.add(usage.priced(self.agent.models[0].price));
+                self.draft.progress.usage.add(usage.priced(self.price()));
                 Ok(HostResult::Done)
             }
             (None, HostCall::GetState(key)) => Ok(HostResult::Value(self.session.state.get(&key).cloned())),

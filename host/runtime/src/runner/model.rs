@@ -67,6 +67,24 @@ impl Runner {
         Ok(Ok(Reply { message, stop, usage }))
     }
 
+    pub(super) fn price(&self) -> Option<Price> {
+        self.own_model().ok()?.price
+    }
+
+    /// The agent's model, unless the message named another.
+    fn own_model(&self) -> Result<&Arc<Model>, Failure> {
+        let Some(name) = self.settings.as_ref().and_then(|settings| settings.model.as_ref()) else {
+            return Ok(&self.agent.models[0]);
+        };
+        let gone = || {
+            Failure::new(
+                FailureCode::ModelUnavailable,
+                format!("the model `{name}` has left the config. Add it again."),
+            )
+        };
+        self.host.catalog.models.get(name).ok_or_else(gone)
+    }
+
     fn permitted_model(&self, request: &ModelRequest) -> Result<Arc<Model>, Failure> {
         if self.signals.stop().is_some() {
             return Err(signals::cancelled());
@@ -80,7 +98,7 @@ impl Runner {
         }
         // Grants are checked as they are now, and "the agent's own model" is whichever it has now.
         let Some(name) = request.model.as_ref().filter(|name| Some(*name) != self.setup.models.first()) else {
-            return Ok(self.agent.models[0].clone());
+            return self.own_model().cloned();
         };
         self.agent.models.iter().find(|model| model.name == *name).cloned().ok_or_else(|| {
             let harness = &self.setup.harness;
@@ -110,7 +128,7 @@ impl Runner {
                     Some(tools) => [tools, &[]],
                     None => [&setup.tools, &self.session.profile.client_tools],
                 },
-                options: model.options(request.options.as_deref())?,
+                options: model.options(self.settings.as_deref(), request.options.as_deref())?,
                 settings: &model.provider.settings,
             };
             Ok(sandbox.complete(model.provider.get(sandbox).await?, request).await)

@@ -42,6 +42,7 @@ impl Runner {
             draft: Draft { progress: turn.progress, records: Vec::new() },
             setup: agent.setup.clone(),
             turn: turn.id,
+            settings: turn.message.settings,
             request: String::new(),
             call_ids: None,
             pins: Vec::new(),
@@ -83,7 +84,7 @@ impl Runner {
         };
         let start = Start::new(component.digest.clone(), self.agent.setup_pin.digest.clone(), self.history.len());
         self.pins = vec![component, self.agent.setup_pin.clone()];
-        self.draft.progress.usage = Usage::default().priced(self.agent.models[0].price);
+        self.draft.progress.usage = Usage::default().priced(self.price());
         self.record(Fingerprint(0), super::Recorded::Start(start.clone()))?;
         Ok(start)
     }

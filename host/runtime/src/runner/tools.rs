@@ -5,8 +5,10 @@
 use tidewell_core::*;
 use tokio::task::JoinSet;
 
+use super::policy::Next;
 use super::{Halt, Recorded, Run, Runner, journal, signals};
-use crate::tools::{HostTool, Invocation, Output, ToolContext};
+use crate::dispatch::Shutdown;
+use crate::tools::{HostTool, Invocation, Output, Request, ToolContext};
 
 pub(super) const MAX_CALLS: usize = 128;
 
@@ -16,19 +18,6 @@ struct Batch {
     results: Vec<Option<ToolResult>>,
     in_flight: Vec<usize>,
     running: JoinSet<(usize, Output)>,
-}
-
-/// What to do next about one call.
-enum Next {
-    Wait,
-    /// It could start, but the host is shutting down.
-    HoldBack,
-    AskApproval(String),
-    AskClient,
-    Run(Invocation),
-    /// It is shown as started and failed, so that people see what the model tried.
-    Reject(String),
-    Finish(ToolResult),
 }
 
 impl Runner {
@@ -127,18 +116,14 @@ impl Runner {
                 if batch.results[index].is_some() || batch.in_flight.contains(&index) {
                     continue;
                 }
-                let call = &batch.calls[index];
-                match self.decide(call)? {
-                    Next::Wait => {}
-                    Next::HoldBack => is_held_back = true,
-                    Next::AskApproval(message) => self.draft.ask_approval(call, message),
-                    Next::AskClient => self.draft.ask_client(call),
-                    Next::Finish(result) => self.settle(batch, index, result, None)?,
-                    Next::Run(invocation) => self.start_call(batch, index, invocation).await?,
-                    Next::Reject(why) => {
-                        self.draft.start_call(call, ToolRunner::Host);
-                        self.settle_output(batch, index, Output::error(why))?;
-                    }
+                // A question stands alone: it waits for the calls before it, and those after it wait for its result.
+                let is_question = HostTool::named(&batch.calls[index].name) == Some(HostTool::AskUser);
+                if is_question && batch.results[..index].contains(&None) {
+                    break;
+                }
+                is_held_back |= self.advance(batch, index).await?;
+                if is_question && batch.results[index].is_none() {
+                    break;
                 }
             }
 
@@ -160,47 +145,50 @@ impl Runner {
         }
     }
 
-    fn decide(&self, call: &ToolCall) -> Run<Next> {
-        let (inbox, name) = (self.signals.inbox(), call.name.as_str());
-        let open = self.draft.call(&call.id).ok_or_else(journal::diverged)?;
-        let resolution = inbox.resolution(Some(&call.id));
-        let is_approved = match (open.phase, resolution.map(|resolution| resolution.outcome)) {
-            _ if inbox.stop.is_some() => return Ok(Next::Finish(open.result(resolution))),
-            (Phase::Requested, _) => false,
-            (Phase::Asked, Some(Outcome::Accepted)) => true,
-            (Phase::Asked | Phase::WithClient, None) => return Ok(Next::Wait),
-            // One that is found running was started by an earlier run, and is never started again.
-            (Phase::Asked | Phase::WithClient | Phase::Running, _) => return Ok(Next::Finish(open.result(resolution))),
-        };
+    /// Takes one call as far as it can go now. Returns whether only a shutdown holds it back.
+    async fn advance(&mut self, batch: &mut Batch, index: usize) -> Run<bool> {
+        let call = &batch.calls[index];
+        match self.decide(call)? {
+            Next::Wait => {}
+            Next::HoldBack => return Ok(true),
+            Next::AskApproval(request) => self.ask_approval(call, request).await,
+            Next::AskClient => {
+                let message = format!("Run {} and answer with its result.", call.name);
+                self.draft.ask(call, Ask::about(call, ElicitationKind::Tool, message));
+            }
+            Next::Finish(result) => self.settle(batch, index, result, None)?,
+            Next::Reject(why) => self.settle_at_once(batch, index, Output::error(why))?,
+            Next::Run(Request::Work(invocation)) => self.start_call(batch, index, invocation).await?,
+            Next::Run(Request::Question(question)) => match self.question(call, question) {
+                Ok(ask) => self.draft.ask(call, ask),
+                Err(why) => self.settle_at_once(batch, index, Output::error(why))?,
+            },
+            // The task and the call's result are one commit, so there is no outcome to be unsure of.
+            Next::Run(Request::Delegate(task)) => {
+                let output = self.delegate(task).map_or_else(Output::error, |text| Output::ok(text, None));
+                self.settle_at_once(batch, index, output)?;
+                self.commit(Then::Continue).await?;
+            }
+        }
+        Ok(false)
+    }
 
-        // Policy is never pinned: a rule that was added while the turn was parked holds, even after an approval.
-        let tool = HostTool::named(name).filter(|tool| self.agent.tools.contains(tool));
-        let was_withdrawn = tool.is_none() && self.setup.tools.iter().any(|tool| tool.name == name);
-        let rule = self.agent.policy.rule(name).or(tool.map(HostTool::default_rule));
-        if was_withdrawn || rule == Some(Approval::Deny) {
-            let output = format!("The operator's policy does not allow {name}. It did not run.");
-            return Ok(Next::Finish(ToolResult { call: call.id.clone(), status: ToolStatus::Denied, output }));
+    fn settle_at_once(&mut self, batch: &mut Batch, index: usize, output: Output) -> Run<()> {
+        self.draft.start_call(&batch.calls[index], ToolRunner::Host);
+        self.settle_output(batch, index, output)
+    }
+
+    async fn ask_approval(&mut self, call: &ToolCall, request: Request) {
+        let mut ask = Ask::about(call, ElicitationKind::Approval, request.approval_message());
+        if let Request::Work(invocation) = request {
+            ask.diff = invocation.diff(self.tool_context()).await;
         }
-        let client_tools = &self.session.profile.client_tools;
-        if tool.is_none() && !client_tools.iter().any(|tool| tool.name == name) {
-            let known: Vec<_> = self.setup.tools.iter().chain(client_tools).map(|tool| tool.name.as_str()).collect();
-            return Ok(Next::Reject(format!("There is no tool {name:?}. The tools are: {}.", known.join(", "))));
-        }
-        let invocation =
-            match call.parse_arguments().and_then(|arguments| tool.map(|tool| tool.parse(arguments)).transpose()) {
-                Ok(Some(invocation)) => invocation,
-                Ok(None) => return Ok(Next::AskClient),
-                Err(error) => {
-                    return Ok(Next::Reject(format!("The arguments cannot be used, so {name} did not run: {error}")));
-                }
-            };
-        let is_waived =
-            inbox.allowed_tools.contains(name) || self.host.allowed_tools.iter().any(|glob| matches_glob(glob, name));
-        Ok(match rule {
-            Some(Approval::Ask) if !is_approved && !is_waived => Next::AskApproval(invocation.question()),
-            _ if inbox.shutdown.is_some() => Next::HoldBack,
-            _ => Next::Run(invocation),
-        })
+        self.draft.ask(call, ask);
+    }
+
+    fn tool_context(&self) -> ToolContext {
+        let (session, workspace) = (self.session.id.clone(), self.session.profile.workspace.clone());
+        ToolContext { host: self.host.clone(), agent: self.agent.clone(), session, workspace }
     }
 
     async fn start_call(&mut self, batch: &mut Batch, index: usize, invocation: Invocation) -> Run<()> {
@@ -217,20 +205,12 @@ impl Runner {
         if self.signals.stop().is_some() {
             return self.settle(batch, index, not_started, None);
         }
-        let context = ToolContext {
-            host: self.host.clone(),
-            agent: self.agent.clone(),
-            session: self.session.id.clone(),
-            workspace: self.session.profile.workspace.clone(),
-        };
+        let context = self.tool_context();
         let mut inbox = self.signals.watch();
         let cancelled = async move {
             drop(
                 inbox
-                    .wait_for(|inbox| {
-                        inbox.stop == Some(Stop::Cancelled)
-                            || inbox.shutdown == Some(crate::dispatch::Shutdown::Halting)
-                    })
+                    .wait_for(|inbox| inbox.stop == Some(Stop::Cancelled) || inbox.shutdown == Some(Shutdown::Halting))
                     .await,
             )
         };

@@ -1,5 +1,6 @@
 //! The tools that the host runs itself. `docs/tools.md` describes each.
 
+mod definitions;
 mod exec;
 mod files;
 mod search;
@@ -9,9 +10,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use definitions::{HostTool, Question, Request, Task};
 pub use exec::run_exec_helper_if_asked;
-use serde::Deserialize;
-use serde_json::{Value, json};
 use tidewell_core::*;
 pub(crate) use workspace::Protected;
 use workspace::Workspace;
@@ -25,17 +25,7 @@ pub(crate) const TMP_DIR: &str = "tmp";
 /// How much of a file, listing or search a model is given at once.
 const OUTPUT_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum HostTool {
-    ReadFile,
-    WriteFile,
-    EditFile,
-    ListFiles,
-    Search,
-    Exec,
-}
-
-/// A call whose arguments make sense.
+/// Work in the workspace, with arguments that make sense.
 pub(crate) enum Invocation {
     File(FileWork),
     Exec(exec::Arguments),
@@ -65,88 +55,12 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    fn ok(text: String, effect: Option<Effect>) -> Self {
+    pub(crate) fn ok(text: String, effect: Option<Effect>) -> Self {
         Self { status: ToolStatus::Ok, text, effect }
     }
 
     pub(crate) fn error(text: String) -> Self {
         Self { status: ToolStatus::Error, text, effect: None }
-    }
-}
-
-impl HostTool {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::ReadFile, Self::WriteFile, Self::EditFile, Self::ListFiles, Self::Search, Self::Exec];
-
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|tool| tool.name() == name)
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::ReadFile => "read_file",
-            Self::WriteFile => "write_file",
-            Self::EditFile => "edit_file",
-            Self::ListFiles => "list_files",
-            Self::Search => "search",
-            Self::Exec => "exec",
-        }
-    }
-
-    pub(crate) fn default_rule(self) -> Approval {
-        if self == Self::Exec { Approval::Ask } else { Approval::Allow }
-    }
-
-    pub(crate) fn definition(self) -> Tool {
-        let text = |description: &str| json!({ "type": "string", "description": description });
-        let number = |description: &str| json!({ "type": "integer", "minimum": 1, "description": description });
-        let (path, dir) = (text("Relative to the workspace."), text("Where to look. By default the whole workspace."));
-        let (description, properties, required): (_, _, &[&str]) = match self {
-            Self::ReadFile => (
-                "Read a text file. A long one comes in parts.",
-                json!({ "path": path, "offset": number("The first line to read."), "limit": number("How many lines.") }),
-                &["path"],
-            ),
-            Self::WriteFile => (
-                "Create or replace a file, and any directories above it.",
-                json!({ "path": path, "content": text("The whole file.") }),
-                &["path", "content"],
-            ),
-            Self::EditFile => (
-                "Replace one piece of text in a file.",
-                json!({ "path": path, "old": text("Text that occurs exactly once."), "new": text("What replaces it.") }),
-                &["path", "old", "new"],
-            ),
-            Self::ListFiles => (
-                "List files, except those that git ignores.",
-                json!({ "path": dir, "glob": text("Only files that match, such as *.rs") }),
-                &[],
-            ),
-            Self::Search => (
-                "Find the lines that match a regular expression.",
-                json!({ "pattern": text("A regular expression."), "path": dir, "glob": text("Only files that match, such as *.rs") }),
-                &["pattern"],
-            ),
-            Self::Exec => (
-                "Run a shell line in the workspace, and get its output and exit code. Whatever it leaves running is stopped.",
-                json!({ "command": text("The shell line.") }),
-                &["command"],
-            ),
-        };
-        let parameters = json!({ "type": "object", "properties": properties, "required": required }).to_string();
-        Tool { name: self.name().into(), description: description.into(), parameters }
-    }
-
-    pub(crate) fn parse(self, arguments: Value) -> serde_json::Result<Invocation> {
-        let arguments = serde_json::Map::deserialize(arguments)?;
-        Ok(Invocation::File(match self {
-            Self::ReadFile => FileWork::Read(Deserialize::deserialize(arguments)?),
-            Self::WriteFile => FileWork::Write(Deserialize::deserialize(arguments)?),
-            Self::EditFile => FileWork::Edit(Deserialize::deserialize(arguments)?),
-            Self::ListFiles => FileWork::List(Deserialize::deserialize(arguments)?),
-            Self::Search => FileWork::Search(Deserialize::deserialize(arguments)?),
-            Self::Exec => return Ok(Invocation::Exec(Deserialize::deserialize(arguments)?)),
-        }))
     }
 }
 
@@ -161,16 +75,18 @@ impl Invocation {
         matches!(self, Self::Exec(_))
     }
 
-    /// What a person is asked, to approve it.
-    pub(crate) fn question(&self) -> String {
-        match self {
-            Self::Exec(exec) => format!("Run `{}`?", exec.command),
-            Self::File(FileWork::Read(read)) => format!("Read {}?", read.path),
-            Self::File(FileWork::Write(write)) => format!("Write {}?", write.path),
-            Self::File(FileWork::Edit(edit)) => format!("Edit {}?", edit.path),
-            Self::File(FileWork::List(_)) => "List the files?".into(),
-            Self::File(FileWork::Search(search)) => format!("Search for `{}`?", search.pattern),
-        }
+    /// What it would change, for whoever is asked to approve it.
+    pub(crate) async fn diff(self, context: ToolContext) -> Option<String> {
+        let Self::File(work) = self else { return None };
+        let preview = move || {
+            let workspace = Workspace::open(&context.workspace, &context.host.catalog.protected).ok()?;
+            match work {
+                FileWork::Write(write) => write.diff(&workspace),
+                FileWork::Edit(edit) => edit.diff(&workspace),
+                FileWork::Read(_) | FileWork::List(_) | FileWork::Search(_) => None,
+            }
+        };
+        tokio::task::spawn_blocking(preview).await.ok()?
     }
 
     /// Ends soon after `cancelled` does, and always says what really happened.

@@ -1,4 +1,4 @@
-//! A harness's own question to a person.
+//! A harness's form, and a model's question.
 
 use std::time::Duration;
 
@@ -7,8 +7,11 @@ use tidewell_core::*;
 use super::{Recorded, Run, Runner, signals};
 use crate::config::LONGEST_WAIT;
 use crate::schema;
+use crate::tools::Question;
 
 const MAX_FORM_BYTES: usize = 256 << 10;
+const MAX_QUESTION_BYTES: usize = 16 << 10;
+const MAX_OPTIONS: usize = 32;
 
 pub(super) struct Form {
     pub(super) message: String,
@@ -21,7 +24,7 @@ impl Runner {
     pub(super) async fn elicit(&mut self, call: Fingerprint, form: Option<Form>) -> Run<Result<HostResult, Failure>> {
         if let Some(form) = form {
             match self.ask_for(form) {
-                Ok(ask) => self.draft.records.push(Record::Ask(ask)),
+                Ok(ask) => self.draft.records.push(Record::Ask(Box::new(ask))),
                 Err(why) => {
                     return Ok(Err(Failure::new(
                         FailureCode::InvalidHostCall,
@@ -53,6 +56,23 @@ impl Runner {
         let schema = schema.map_err(|error| format!("its schema is not JSON: {error}"))?;
         schema.as_ref().map(schema::compile).transpose().map_err(|error| format!("its schema is bad: {error}"))?;
         let deadline = timeout_ms.map(|ms| self.host.now() + Duration::from_millis(ms).min(LONGEST_WAIT));
-        Ok(Ask { kind: ElicitationKind::Form, message, schema, tool: None, deadline })
+        Ok(Ask { schema, deadline, ..Ask::new(ElicitationKind::Form, message) })
+    }
+
+    /// The error is for the model.
+    pub(super) fn question(&self, call: &ToolCall, Question { question, options }: Question) -> Result<Ask, String> {
+        let options = options.unwrap_or_default();
+        if question.trim().is_empty() || call.arguments.len() > MAX_QUESTION_BYTES || options.len() > MAX_OPTIONS {
+            return Err(format!(
+                "A question needs some text, and has at most {MAX_OPTIONS} options and 16 KiB in all."
+            ));
+        }
+        if self.signals.inbox().open_questions >= MAX_QUESTIONS {
+            return Err(format!("{MAX_QUESTIONS} questions are open already. Wait for their answers."));
+        }
+        let timeouts = &self.host.catalog.timeouts;
+        let waits_until = self.host.now() + timeouts.question_foreground;
+        let (waits_until, deadline) = (Some(waits_until), Some(waits_until + timeouts.question_background));
+        Ok(Ask { options, waits_until, deadline, ..Ask::about(call, ElicitationKind::Question, question) })
     }
 }
