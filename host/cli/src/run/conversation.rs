@@ -106,6 +106,7 @@ impl<'a> Conversation<'a> {
 
     /// Returns what is left waiting for a person.
     async fn follow(&mut self, report: &mut Report) -> anyhow::Result<Vec<Elicitation>> {
+        let mut is_quiet = false;
         loop {
             // In this order: whatever a descendant's last commit led to is then in the snapshot.
             let is_working = self.host.is_working(&self.session).await?;
@@ -130,12 +131,17 @@ impl<'a> Conversation<'a> {
                     self.answer(question, Answer::new(Action::Decline)).await?;
                     continue;
                 }
-                self.ask(waiting.first().filter(|_| self.can_ask && report.status != Ending::Cancelled)).await?;
+                // While events are still coming, a prompt would only be pushed aside.
+                if !is_working || is_quiet || waiting.is_empty() {
+                    self.ask(waiting.first().filter(|_| self.can_ask && report.status != Ending::Cancelled)).await?;
+                }
                 if !is_working && session.status != Status::Running && self.asking.is_none() {
                     return Ok(waiting);
                 }
             }
+            let seen = (self.events.cursor(), self.asking.is_some());
             self.attend(report).await?;
+            is_quiet = seen == (self.events.cursor(), self.asking.is_some());
         }
     }
 
