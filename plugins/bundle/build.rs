@@ -3,5 +3,5 @@
 mod guests;
 
 fn main() {
-    guests::build(&["agent", "evidence", "openai", "scripted"], &["plugins"]);
+    guests::build(&["agent", "evidence", "judge", "openai", "scripted"], &["plugins"]);
 }

@@ -6,6 +6,7 @@
 mod support;
 
 mod durability;
+mod gates;
 mod routing;
 mod turns;
 
@@ -19,6 +20,8 @@ fn main() {
         ("tools", turns::tools),
         ("parked", durability::parked),
         ("resume", durability::resume),
+        ("gate", gates::long_answers),
+        ("tracking", gates::tracking),
         ("answers", routing::answers),
         ("deadlines", routing::deadlines),
         ("subscribers", routing::subscribers),

@@ -11,7 +11,7 @@ fn the_demo_uses_a_tool_and_loses_its_false_claim_without_touching_this_director
     let demo = world.run(&["run", "--agent", "demo", "Go"]).expect(4);
     assert_eq!(
         demo.stdout,
-        "I wrote `notes.md` with today's tide. Have a look when you can.\n\nNot verified: no tool wrote `report.md`.\n"
+        "I wrote `notes.md` with today's tide. Have a look when you can.\n\nNot verified: no tool wrote `report.md`; there was no test run.\n"
     );
     for progress in ["is scripted", "→ write_file notes.md", "gate removed"] {
         assert_has(&demo.stderr, progress);

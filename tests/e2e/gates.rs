@@ -8,7 +8,7 @@ const FIXTURE_GATE: &str = "plugins.shout.path = 'FIXTURE_GATE'\n";
 
 #[test]
 fn a_removed_claim_reaches_no_delta_event_row_or_later_request() {
-    let world = World::with_model("", |wire| match (wire.prompt().as_str(), wire.step()) {
+    let world = World::with_model("agents.a.gate_repairs = 0", |wire| match (wire.prompt().as_str(), wire.step()) {
         ("Write", 0) => wire.call(json!([["write_file", { "path": "real.md", "content": "x" }]])),
         ("Write", _) => {
             let text = "Here goes. I wrote `real.md`. I also created `ghost.md` with flair. Enjoy.";

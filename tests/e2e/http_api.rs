@@ -24,6 +24,8 @@ fn every_route_needs_the_token_and_its_own_host_and_origin() {
         ("POST", session.path("/pause")),
         ("GET", "/v1/elicitations".into()),
         ("GET", "/v1/operations".into()),
+        ("GET", "/v1/schedules".into()),
+        ("POST", "/v1/schedules/x/run".into()),
     ];
     for (method, path) in &routes {
         for (header, status, code) in [

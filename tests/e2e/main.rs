@@ -6,14 +6,17 @@ mod support;
 
 mod approvals;
 mod command_line;
+mod completion;
 mod config;
 #[cfg(debug_assertions)]
 mod crash_sweep;
 #[cfg(target_os = "linux")]
 mod exec;
 mod file_tools;
+mod gate_cases;
 mod gates;
 mod harness_contract;
+mod headless;
 mod http_api;
 mod models;
 mod operations;

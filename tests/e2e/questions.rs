@@ -251,7 +251,7 @@ fn deleting_a_session_drops_its_waits_and_delivers_nothing() {
 #[test]
 fn a_headless_run_skips_questions_and_answer_takes_text() {
     let world = asking(PATIENT, None);
-    assert_has(world.run(&["run", "--agent", "a", "Ask"]).expect(0).stderr, "skipped: Which database?");
+    assert_has(world.run(&["run", "--agent", "a", "Ask"]).expect(0).stderr, "ask_user Which database?");
     let question = ask(&world.serve().session("a"));
     assert_eq!(
         world.run(&["answer", question["id"].as_str().unwrap(), "accept", "MySQL"]).expect(0).stdout,

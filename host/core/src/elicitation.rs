@@ -176,7 +176,7 @@ fn answer_text(content: Option<&Value>) -> Option<&str> {
 }
 
 /// What a model is told of its question, whether as the call's result or later. None is a question that is still open.
-pub(crate) fn question_result(call: &CallId, outcome: Option<Outcome>, content: Option<&Value>) -> String {
+pub fn question_result(call: &CallId, outcome: Option<Outcome>, content: Option<&Value>) -> String {
     #[derive(Serialize)]
     struct Told<'a> {
         task_id: &'a CallId,

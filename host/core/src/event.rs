@@ -60,11 +60,22 @@ pub enum EventBody {
     #[serde(rename = "gate.decided")]
     GateDecided(GateDecision),
     #[serde(rename = "turn.completed")]
-    TurnCompleted { answer: String, usage: Usage },
+    TurnCompleted {
+        answer: String,
+        usage: Usage,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        unmet: Vec<String>,
+    },
     #[serde(rename = "turn.failed")]
     TurnFailed { error: Failure, usage: Usage },
     #[serde(rename = "turn.cancelled")]
     TurnCancelled { usage: Usage },
+    #[serde(rename = "schedule.fired")]
+    ScheduleFired { run: SessionId },
+    #[serde(rename = "schedule.skipped")]
+    ScheduleSkipped { run: SessionId },
+    #[serde(rename = "schedule.finished")]
+    ScheduleFinished { run: SessionId, status: RunStatus, answer: Option<String>, error: Option<Failure> },
     #[serde(rename = "heartbeat")]
     Heartbeat { server_time: Timestamp, last_seq: u64 },
 }

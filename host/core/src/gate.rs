@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, TurnId};
+use crate::{CallId, Fingerprint, TurnId};
 
 /// The host's own record of something that one of its tools did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     /// The turn that made the call.
     pub turn: TurnId,
+    /// Which attempt of that turn. None for a job, which outlives it.
+    pub attempt: Option<u32>,
     /// The call.
     pub call: CallId,
     /// The tool's name.
@@ -24,7 +26,70 @@ pub struct Receipt {
 pub enum Effect {
     Read(String),
     Wrote(String),
-    Ran { command: String, exit_code: Option<i32>, output: String },
+    Ran(CommandRun),
+}
+
+/// What a command did. `wit/gate.wit` describes the fields that gates see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[expect(missing_docs)]
+pub struct CommandRun {
+    pub command: String,
+    pub exit_code: Option<i32>,
+    pub output: String,
+    pub wrote: Vec<String>,
+    pub untracked: Vec<String>,
+    /// As stored, it is set only if the sources changed under the command while it ran.
+    pub stale: bool,
+    /// Of the workspace's sources when it ended.
+    pub sources: Option<Fingerprint>,
+    /// Whether any of them changed while it ran.
+    pub changed_sources: bool,
+}
+
+/// What a caller requires of a turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Requirements {
+    /// Files that must exist in the workspace.
+    pub files: Vec<String>,
+    /// A command that must pass.
+    pub command: Option<String>,
+}
+
+/// One requirement, and whether it is met.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs)]
+pub struct Requirement {
+    pub what: Required,
+    pub met: bool,
+}
+
+/// A file that must exist, or a command that must pass.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs)]
+pub enum Required {
+    File(String),
+    Command(String),
+}
+
+impl Required {
+    /// What to say if it is not met.
+    pub fn failure(&self) -> String {
+        match self {
+            Self::File(path) => format!("the required file `{path}` does not exist"),
+            Self::Command(command) => format!("the required command `{command}` does not pass"),
+        }
+    }
+}
+
+/// Why a final message should not stand.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Objection {
+    /// The model should be sent back, with this feedback.
+    Repair(String),
+    /// A stronger model should take over.
+    Escalate,
 }
 
 /// What a gate did with a message.
@@ -35,6 +100,12 @@ pub enum GateStatus {
     Released,
     /// Other text went in its place.
     Replaced,
+    /// It went through, although a requirement is not met.
+    Unmet,
+    /// It was dropped, and the model was sent back to work.
+    SentBack,
+    /// It was dropped, and a stronger model took over.
+    Escalated,
 }
 
 /// A claim that a gate took out, described without repeating it.

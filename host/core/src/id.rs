@@ -66,6 +66,14 @@ impl SessionId {
         [SESSION, suffix].concat().into()
     }
 
+    /// The id of a schedule's ledger. It sorts before [`FIRST`](Self::FIRST), which keeps it out of listings.
+    pub fn ledger(config: &str, schedule: &str) -> Self {
+        Self::new(&format!("00{:016x}", crate::Fingerprint::of(&(config, schedule)).0))
+    }
+
+    /// No ordinary session's id sorts before this.
+    pub const FIRST: &str = "ses_01";
+
     fn suffix(&self) -> &str {
         self.0.strip_prefix(SESSION).unwrap_or(&self.0)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{CallId, MessageId, Policy};
+use crate::{CallId, MessageId, Policy, Requirements};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +144,11 @@ pub struct Settings {
     pub options: Map<String, Value>,
     /// Rules that take the place of the agent's, except of its `deny` rules.
     pub approval: Policy,
+    /// Whether nobody is there, so that questions are skipped. Sub-agents inherit this, and nothing else.
+    pub unattended: bool,
+    /// What must hold when the model ends its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub require: Option<Requirements>,
 }
 
 /// What a client can send.
@@ -180,6 +185,10 @@ pub enum Origin {
     LateAnswer,
     /// A child session has finished, or is blocked.
     Child,
+    /// A schedule fired.
+    Schedule,
+    /// A background command ended.
+    Job,
 }
 
 impl Message {

@@ -52,6 +52,10 @@ pub enum Work {
     StopWaiting { elicitation: ElicitationId },
     /// Closes an elicitation at its deadline.
     Expire { elicitation: ElicitationId },
+    /// Runs a command in the background. `event` is the `seq` of its call's result.
+    Job { event: u64, turn: TurnId, call: CallId, command: String, settings: Option<Arc<Settings>> },
+    /// Fires a schedule.
+    Fire { number: u64 },
     /// Tells a parent that its child is blocked, or no longer is. `event` is the `seq` of that news in its own log.
     Wake { event: u64, notice: String, settings: Option<Arc<Settings>> },
 }
@@ -112,14 +116,16 @@ impl Work {
             Self::FollowUp { elicitation, .. } => format!("follow-up:{elicitation}"),
             Self::StopWaiting { elicitation } => format!("stop-waiting:{elicitation}"),
             Self::Expire { elicitation } => format!("expire:{elicitation}"),
+            Self::Job { event, .. } => format!("job:{session}_{event}"),
+            Self::Fire { number } => format!("fire:{session}_{number}"),
             Self::Wake { event, .. } => return session.wake(*event),
         }
         .into()
     }
 
-    /// Whether it stays listed once done. A turn's own events record its runs, and there is one for every turn.
+    /// Whether it stays listed once done. Turns and firings are many, and their own events record them.
     pub fn is_kept(&self) -> bool {
-        !matches!(self, Self::RunTurn { .. })
+        !matches!(self, Self::RunTurn { .. } | Self::Fire { .. })
     }
 }
 

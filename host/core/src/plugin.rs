@@ -64,6 +64,7 @@ pub struct ModelRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub message: Message,
+    pub replaced: bool,
     pub stop: StopReason,
     pub usage: Usage,
 }

@@ -14,8 +14,14 @@ pub struct Progress {
     pub answer: String,
     /// Usage so far.
     pub usage: Usage,
-    /// Model calls so far.
+    /// Model calls so far in this attempt.
     pub steps: u32,
+    /// How often a gate has sent the model back in this attempt.
+    pub repairs: u32,
+    /// Whether a stronger model has taken over.
+    pub escalated: bool,
+    /// The requirements that were not met when they were last checked.
+    pub unmet: Vec<String>,
 }
 
 /// A tool call that has no result yet.
@@ -59,7 +65,9 @@ pub enum Record {
     /// The turn took a steering message.
     Steered(MessageId),
     /// A tool had an effect.
-    Receipt(Receipt),
+    Receipt(Box<Receipt>),
+    /// Starts a command in the background.
+    Job(CallId, String),
     /// Opens an elicitation.
     Ask(Box<Ask>),
     /// The turn used the resolution that this call, or else its form, waited for.
@@ -77,6 +85,13 @@ pub struct Draft {
     pub progress: Progress,
     /// What is not stored yet.
     pub records: Vec<Record>,
+}
+
+impl Progress {
+    /// Which attempt the turn is in, from 1.
+    pub fn attempt(&self) -> u32 {
+        1 + u32::from(self.escalated)
+    }
 }
 
 impl Draft {

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::host::Shared;
-use crate::runner;
+use crate::{jobs, runner};
 
 /// How often finished work is offered again to a store that cannot take it.
 const STORE_RETRY: Duration = Duration::from_millis(200);
@@ -25,6 +25,7 @@ pub(crate) struct Inbox {
     pub(crate) allowed_tools: BTreeSet<String>,
     pub(crate) children: Vec<Child>,
     pub(crate) open_questions: usize,
+    pub(crate) jobs: usize,
     pub(crate) lease_lost: bool,
     pub(crate) shutdown: Option<Shutdown>,
 }
@@ -39,7 +40,8 @@ pub(crate) enum Shutdown {
 
 pub(crate) struct Dispatcher {
     runtime: Handle,
-    runners: Mutex<HashMap<SessionId, Entry>>,
+    /// A session's runner, and its jobs.
+    runners: Mutex<HashMap<SessionId, Vec<Entry>>>,
     /// Each task holds a receiver, so this also counts them.
     shutdown: watch::Sender<Option<Shutdown>>,
 }
@@ -52,7 +54,7 @@ struct Entry {
 
 impl Inbox {
     fn of(session: &Session, shutdown: Option<Shutdown>) -> Self {
-        let Some(turn) = &session.turn else { return Self::default() };
+        let Some(turn) = &session.turn else { return Self { shutdown, ..Self::default() } };
         let (steering, resolutions) = (turn.steering.clone(), turn.resolutions.clone());
         Self {
             stop: turn.stop,
@@ -61,6 +63,7 @@ impl Inbox {
             allowed_tools: session.allowed_tools.clone(),
             children: session.children.clone(),
             open_questions: session.elicitations.iter().filter(|open| open.question.is_some()).count(),
+            jobs: session.jobs().count(),
             lease_lost: false,
             shutdown,
         }
@@ -83,27 +86,31 @@ impl Dispatcher {
     /// Passes a session's state, or with None its deletion, to its runner here.
     pub(crate) fn update(&self, id: &SessionId, session: Option<&Session>) {
         let mut runners = self.runners.lock();
-        let Some(entry) = runners.get_mut(id) else { return };
-        match session {
-            Some(session) if session.version <= entry.version => {}
+        let Some(entries) = runners.get_mut(id) else { return };
+        entries.retain_mut(|entry| match session {
+            Some(session) if session.version <= entry.version => true,
             Some(session) if session.honours(&entry.lease) => {
                 entry.version = session.version;
                 entry.inbox.send_if_modified(|inbox| {
                     let latest = Inbox::of(session, inbox.shutdown);
                     std::mem::replace(inbox, latest) != *inbox
                 });
+                true
             }
             _ => {
                 entry.inbox.send_modify(|inbox| inbox.lease_lost = true);
-                runners.remove(id);
+                false
             }
+        });
+        if entries.is_empty() {
+            runners.remove(id);
         }
     }
 
     pub(crate) fn announce(&self, shutdown: Shutdown) {
         let runners = self.runners.lock();
         self.shutdown.send_replace(Some(shutdown));
-        runners.values().for_each(|entry| entry.inbox.send_modify(|inbox| inbox.shutdown = Some(shutdown)));
+        runners.values().flatten().for_each(|entry| entry.inbox.send_modify(|inbox| inbox.shutdown = Some(shutdown)));
     }
 
     pub(crate) fn is_shutting_down(&self) -> bool {
@@ -118,7 +125,7 @@ impl Dispatcher {
     fn enlist(&self, session: &Session, lease: Lease) -> watch::Receiver<Inbox> {
         let mut runners = self.runners.lock();
         let (inbox, receiver) = watch::channel(Inbox::of(session, *self.shutdown.borrow()));
-        runners.insert(session.id.clone(), Entry { lease, version: session.version, inbox });
+        runners.entry(session.id.clone()).or_default().push(Entry { lease, version: session.version, inbox });
         receiver
     }
 
@@ -147,17 +154,30 @@ impl Shared {
         }
         for operation in changes.leased() {
             let (host, lease) = (self.clone(), operation.lease());
-            if let Work::RunTurn { .. } = operation.work {
-                let inbox = self.dispatcher.enlist(session, lease.clone());
-                self.dispatcher.spawn(runner::run(host, committed.clone(), lease, inbox));
-            } else {
-                let session = session.id.clone();
-                self.dispatcher.spawn(async move {
-                    if let Err(error) = host.commit_patiently(&session, Command::Complete(lease.clone())).await {
-                        host.release(&session, lease, Some(error.to_string())).await;
-                    }
-                });
+            let inbox = || self.dispatcher.enlist(session, operation.lease());
+            let (committed, id) = (committed.clone(), session.id.clone());
+            match &operation.work {
+                Work::RunTurn { .. } => self.dispatcher.spawn(runner::run(host, committed, lease, inbox())),
+                Work::Job { command, .. } => {
+                    let (command, inbox) = (command.clone(), inbox());
+                    self.dispatcher.spawn(async move {
+                        let ending =
+                            jobs::run(host.clone(), &committed.applied.session, lease.clone(), command, inbox).await;
+                        host.conclude(id, lease, ending).await;
+                    });
+                }
+                Work::Fire { .. } => self.dispatcher.spawn(host.conclude(id, lease, self.firing(session, operation))),
+                Work::FollowUp { .. } | Work::StopWaiting { .. } | Work::Expire { .. } | Work::Wake { .. } => {
+                    self.dispatcher.spawn(host.conclude(id, lease.clone(), Command::Complete(lease)));
+                }
             }
+        }
+    }
+
+    /// Commits the command that completes a leased operation.
+    async fn conclude(self: Arc<Self>, session: SessionId, lease: Lease, command: Command) {
+        if let Err(error) = self.commit_patiently(&session, command).await {
+            self.release(&session, lease, Some(error.to_string())).await;
         }
     }
 

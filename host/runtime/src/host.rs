@@ -121,6 +121,9 @@ impl Host {
             chores: Mutex::default(),
         });
         observed.get_or_init(|| Arc::downgrade(&host));
+        if scope == Scope::Everything {
+            host.plan_schedules().await;
+        }
         worker::start(&host, &mut host.chores.lock());
         Ok(Self(host))
     }
@@ -173,6 +176,21 @@ impl Shared {
         command: impl Into<Arc<Command>>,
     ) -> tidewell_store::Result<Arc<Committed>> {
         self.store.commit(session.clone(), command.into(), self.worker(), self.now()).await
+    }
+
+    /// That of a plain session, made now.
+    pub(crate) fn profile(&self, agent: &str, workspace: PathBuf) -> Profile {
+        let (agent, config, created) = (agent.into(), self.catalog.identity.clone(), self.now());
+        Profile {
+            agent,
+            ancestors: Vec::new(),
+            ledger: None,
+            title: None,
+            workspace,
+            config,
+            client_tools: Vec::new(),
+            created,
+        }
     }
 
     pub(crate) fn workspace_for(&self, agent: &Agent, session: &SessionId) -> PathBuf {

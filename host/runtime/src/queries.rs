@@ -110,7 +110,7 @@ impl Host {
         Ok(snapshot.await?)
     }
 
-    /// Whether a turn is running, or about to, in the session or in any descendant.
+    /// Whether a turn or a job is running, or about to, in the session or in any descendant.
     pub async fn is_working(&self, id: &SessionId) -> Result<bool> {
         let id = id.clone();
         Ok(self
@@ -119,7 +119,7 @@ impl Host {
             .read(move |store| store.tree(&id))
             .await?
             .iter()
-            .any(|session| session.status() == Status::Running))
+            .any(|session| session.status() == Status::Running || session.jobs().next().is_some()))
     }
 
     /// Sessions, newest first.

@@ -66,19 +66,10 @@ impl Host {
         if title.as_ref().is_some_and(|title| title.len() > MAX_TITLE_BYTES) {
             return Err(Rejection::Invalid(format!("a title has at most {MAX_TITLE_BYTES} bytes. Shorten it.")).into());
         }
-        let created = host.now();
         let id = new_session_id();
         let workspace = host.workspace_for(agent, &id);
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
-        let profile = Profile {
-            agent: name,
-            ancestors: Vec::new(),
-            title,
-            workspace,
-            config: host.catalog.identity.clone(),
-            client_tools,
-            created,
-        };
+        let profile = Profile { title, client_tools, ..host.profile(&name, workspace) };
         let session = Session::new(id, profile);
         host.store.create(session.clone()).await?;
         Ok(Snapshot::new(session))
@@ -184,7 +175,7 @@ impl Host {
         Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))
     }
 
-    fn check_ready(&self) -> Result<()> {
+    pub(crate) fn check_ready(&self) -> Result<()> {
         let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
         self.is_ready().then_some(()).ok_or_else(refusal)
     }

@@ -1,6 +1,5 @@
 //! Runs a gate, and implements the `gate-host` interface.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -18,15 +17,20 @@ use crate::convert::each;
 use crate::coroutine::SharedPort;
 use crate::guest::Guest;
 use crate::load::Linked;
-use crate::{Kind, Plugin, Sandbox};
+use crate::{Capability, Kind, Plugin, Sandbox};
 
-/// Where a gate's receipts come from, if it asks for them.
-#[derive(Clone)]
-pub struct ReceiptSource {
-    /// The turn whose message is judged.
-    pub turn: TurnId,
-    /// Reads the session's receipts.
-    pub read: Arc<dyn Fn() -> BoxFuture<'static, Result<Vec<Receipt>, Failure>> + Send + Sync>,
+/// What a gate can ask of the host.
+pub trait GateServices: Send + Sync {
+    /// The session's receipts, each with whether it is of this turn.
+    fn receipts(&self) -> BoxFuture<'_, Result<Vec<(Receipt, bool)>, Failure>>;
+
+    /// The text of a granted model's reply.
+    fn call_model(
+        &self,
+        model: Option<String>,
+        instructions: String,
+        prompt: String,
+    ) -> BoxFuture<'_, Result<String, Failure>>;
 }
 
 /// How much of a message can go out before the verdict.
@@ -44,6 +48,7 @@ pub struct GateDraft<'a> {
     pub request: &'a str,
     pub text: &'a str,
     pub interim: bool,
+    pub requirements: &'a [Requirement],
     pub settings: &'a str,
 }
 
@@ -53,30 +58,35 @@ pub struct Verdict {
     pub replacement: Option<String>,
     pub removed: Vec<Removal>,
     pub evidence: Vec<CallId>,
+    pub objection: Option<Objection>,
 }
 
 /// A gate that serves one message.
 pub struct GateInstance {
     store: Store<Guest>,
     gate: Gate,
-    /// A gate has nothing to wait for, so a call that outlasts its time to compute is asleep.
+    /// A gate with no model has nothing to wait for, so a call that outlasts its time to compute is asleep.
     deadline: Duration,
     _slot: OwnedSemaphorePermit,
 }
 
 impl Sandbox {
     /// A fresh instance of each gate, once there is room for them all.
-    pub async fn open_gates(&self, plugins: &[&Plugin], receipts: ReceiptSource) -> Result<Vec<GateInstance>, Failure> {
+    pub async fn open_gates(
+        &self,
+        plugins: Vec<(&Plugin, Box<dyn GateServices>)>,
+    ) -> Result<Vec<GateInstance>, Failure> {
         let mut slots = self.reserve(Kind::Gate, plugins.len() as u32).await;
         let mut gates = Vec::with_capacity(plugins.len());
-        for plugin in plugins {
+        for (plugin, services) in plugins {
             let Linked::Gate(linked) = &plugin.module.linked else {
                 unreachable!("a plugin's kind is checked at load")
             };
             let _slot = slots.split(1).expect("a slot was reserved for each");
             let mut store = self.store_for(plugin, SharedPort::default(), &mut WasiCtxBuilder::new());
-            store.data_mut().receipts = Some(receipts.clone());
-            let deadline = plugin.compute * 2;
+            store.data_mut().services = Some(services);
+            let waits = plugin.module.manifest.capabilities.contains(&Capability::Models);
+            let deadline = if waits { Duration::MAX } else { plugin.compute * 2 };
             let gate = timeout(deadline, linked.instantiate_async(&mut store)).await;
             gates.push(GateInstance { gate: settle(&mut store, gate)?, store, deadline, _slot });
         }
@@ -98,15 +108,31 @@ impl GateInstance {
 
     /// Asks for its verdict on the whole message.
     pub async fn judge(&mut self, draft: GateDraft<'_>) -> Result<Verdict, Failure> {
-        let GateDraft { request, text, interim, settings } = draft;
-        let draft = guest::Draft { request: request.into(), text: text.into(), interim, settings: settings.into() };
+        let GateDraft { request, text, interim, requirements, settings } = draft;
+        let requirement = |Requirement { what, met }: &Requirement| match what.clone() {
+            Required::File(path) => guest::Requirement { what: guest::Required::File(path), met: *met },
+            Required::Command(line) => guest::Requirement { what: guest::Required::Command(line), met: *met },
+        };
+        let requirements = requirements.iter().map(requirement).collect();
+        let draft = guest::Draft {
+            request: request.into(),
+            text: text.into(),
+            interim,
+            requirements,
+            settings: settings.into(),
+        };
         self.store.set_epoch_deadline(1);
         let call = self.gate.tidewell_plugin_gate_guest().call_judge(&mut self.store, &draft);
         let verdict = timeout(self.deadline, call).await;
-        let guest::Verdict { replacement, removed, evidence } = settle(&mut self.store, verdict)?
+        let guest::Verdict { replacement, removed, evidence, next } = settle(&mut self.store, verdict)?
             .map_err(|error| self.store.data().fault(FailureCode::GateFailed, &format!("could not decide: {error}")))?;
         let removed = removed.into_iter().map(|guest::Removal { kind, reason }| Removal { kind, reason }).collect();
-        Ok(Verdict { replacement, removed, evidence: each(evidence) })
+        let objection = match next {
+            guest::Next::Accept => None,
+            guest::Next::Repair(feedback) => Some(Objection::Repair(feedback)),
+            guest::Next::Escalate => Some(Objection::Escalate),
+        };
+        Ok(Verdict { replacement, removed, evidence: each(evidence), objection })
     }
 }
 
@@ -122,19 +148,29 @@ fn settle<T>(store: &mut Store<Guest>, outcome: Result<wasmtime::Result<T>, Elap
 
 impl host::Host for Guest {
     async fn receipts(&mut self) -> wasmtime::Result<Vec<host::Receipt>> {
-        let Some(source) = &self.receipts else { return Ok(Vec::new()) };
-        let receipt = |Receipt { turn, call, tool, effect }| host::Receipt {
+        let Some(services) = &self.services else { return Ok(Vec::new()) };
+        let receipt = |(Receipt { call, tool, effect, .. }, this_turn)| host::Receipt {
             call: call.to_string(),
             tool,
-            this_turn: turn == source.turn,
+            this_turn,
             effect: match effect {
                 Effect::Read(path) => host::Effect::Read(path),
                 Effect::Wrote(path) => host::Effect::Wrote(path),
-                Effect::Ran { command, exit_code, output } => {
-                    host::Effect::Ran(host::CommandRun { command, exit_code, output })
+                Effect::Ran(CommandRun { command, exit_code, output, wrote, untracked, stale, .. }) => {
+                    host::Effect::Ran(host::CommandRun { command, exit_code, output, wrote, untracked, stale })
                 }
             },
         };
-        Ok((source.read)().await?.into_iter().map(receipt).collect())
+        Ok(services.receipts().await?.into_iter().map(receipt).collect())
+    }
+
+    async fn call_model(
+        &mut self,
+        model: Option<String>,
+        instructions: String,
+        prompt: String,
+    ) -> wasmtime::Result<Result<String, String>> {
+        let Some(services) = &self.services else { return Ok(Err("there is no turn to call a model in".into())) };
+        Ok(services.call_model(model, instructions, prompt).await.map_err(|failure| failure.to_string()))
     }
 }

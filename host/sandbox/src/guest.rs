@@ -13,7 +13,7 @@ use crate::coroutine::SharedPort;
 use crate::egress::Hooks;
 use crate::ticker::{TICK, Ticking};
 use crate::wasi::Log;
-use crate::{Capability, Plugin, ReceiptSource, Sandbox};
+use crate::{Capability, GateServices, Plugin, Sandbox};
 
 /// What a guest may hand over in one call.
 const HOST_CALL_BYTES: usize = 32 << 20;
@@ -25,7 +25,7 @@ pub(crate) struct Guest {
     pub(crate) port: SharedPort,
     pub(crate) table: ResourceTable,
     pub(crate) hooks: Hooks,
-    pub(crate) receipts: Option<ReceiptSource>,
+    pub(crate) services: Option<Box<dyn GateServices>>,
     /// Whether looking for files or variables finds none, instead of being a fault.
     pub(crate) empty_environment: bool,
     wasi: WasiCtx,
@@ -62,7 +62,7 @@ impl Sandbox {
             wasi: wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(1 << 20).build(),
             http: WasiHttpCtx::new(),
             table: ResourceTable::new(),
-            receipts: None,
+            services: None,
             empty_environment: limits.empty_environment,
             memory_limit: limits.memory,
             memory_used: 0,

@@ -179,7 +179,7 @@ impl host::Host for Guest {
         let (messages, tools) = (each(messages), tools.map(each));
         let request = ModelRequest { model, instructions, history, messages, tools, options, hidden };
         fallible_call!(self, HostCall::Model(Box::new(request)), HostResult::Reply(reply) => {
-            host::Reply { message: (&reply.message).into(), stop: reply.stop.into(), usage: reply.usage.into() }
+            host::Reply { message: (&reply.message).into(), replaced: reply.replaced, stop: reply.stop.into(), usage: reply.usage.into() }
         })
     }
 

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use coroutine::Step;
 pub use egress::{Egress, Endpoint};
-pub use gate::{GateDraft, GateInstance, ReceiptSource, Screening, Verdict};
+pub use gate::{GateDraft, GateInstance, GateServices, Screening, Verdict};
 pub use harness::{HarnessRun, TurnInput};
 pub use load::{Capability, Kind, LoadError, MAX_COMPONENT_BYTES, Manifest, Module};
 pub use provider::{ProviderCall, ProviderRequest};

@@ -54,6 +54,9 @@ pub(crate) fn router(host: Host) -> Router {
         .route("/v1/sessions/{id}/cancel", post(cancel))
         .route("/v1/sessions/{id}/elicitations/{elicitation}", post(answer))
         .route("/v1/elicitations", get(list_elicitations))
+        .route("/v1/schedules", get(list_schedules))
+        .route("/v1/schedules/{name}/run", post(run_schedule))
+        .route("/v1/schedules/{name}/history", get(schedule_history))
         .route("/v1/operations", get(list_operations))
         .route("/v1/operations/{id}/retry", post(retry_operation))
         .fallback(async |uri: Uri| {
@@ -186,6 +189,22 @@ async fn answer(
 
 async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging<ElicitationId>>) -> Reply {
     reply(StatusCode::OK, host.elicitations(page.after.clone(), page.limit_or(DEFAULT_PAGE)).await?)
+}
+
+async fn list_schedules(State(host): State<Host>) -> Reply {
+    reply(StatusCode::OK, json!({ "data": host.schedules().await? }))
+}
+
+async fn run_schedule(State(host): State<Host>, Path(name): Path<String>) -> Reply {
+    reply(StatusCode::ACCEPTED, json!({ "session": host.run_schedule(&name).await? }))
+}
+
+async fn schedule_history(
+    State(host): State<Host>,
+    Path(name): Path<String>,
+    Query(page): Query<Paging<u64>>,
+) -> Reply {
+    reply(StatusCode::OK, host.schedule_history(&name, page.after.unwrap_or(0), page.limit_or(DEFAULT_PAGE)).await?)
 }
 
 async fn list_operations(

@@ -91,7 +91,10 @@ impl Reader<'_> {
     /// Sessions from before this one, newest first.
     pub fn sessions(&self, before: Option<&SessionId>, limit: usize) -> Result<Vec<Session>> {
         let before = before.map_or("~", SessionId::as_str);
-        self.readable("SELECT state FROM sessions WHERE id < ? ORDER BY id DESC LIMIT ?", params![before, limit])
+        self.readable(
+            "SELECT state FROM sessions WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT ?",
+            params![SessionId::FIRST, before, limit],
+        )
     }
 
     /// Up to `limit` events after `after`, and fewer if they are large.

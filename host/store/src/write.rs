@@ -36,9 +36,6 @@ pub(crate) fn apply(
     while let Some(sender) = outcomes.get(relayed).cloned() {
         relayed += 1;
         for (id, command) in &sender.applied.changes.relays {
-            if let (Some(newcomer), Err(Error::Rejected(_))) = (command.newcomer(), Reader(connection).key(id)) {
-                create(connection, &newcomer)?;
-            }
             match apply_one(connection, id, command, worker, now) {
                 Err(Error::Rejected(_)) => {}
                 outcome => outcomes.push(Arc::new(outcome?)),
@@ -56,6 +53,9 @@ fn apply_one(
     now: Timestamp,
 ) -> Result<Committed> {
     let reader = Reader(connection);
+    if let Some(newcomer) = command.newcomer(id).filter(|_| matches!(reader.key(id), Err(Error::Rejected(_)))) {
+        create(connection, &newcomer)?;
+    }
     let (key, session) = reader.keyed_session(id)?;
     let claim = command.claim_key().map(|claim| reader.claim(key, claim)).transpose()?.flatten();
     let applied = tidewell_core::apply(session, claim, command, worker, now)?;

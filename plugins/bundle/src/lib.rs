@@ -7,4 +7,4 @@ macro_rules! bundled {
 }
 
 /// Each plugin's name and component.
-pub static PLUGINS: [(&str, &[u8]); 4] = bundled!["agent", "evidence", "openai", "scripted"];
+pub static PLUGINS: [(&str, &[u8]); 5] = bundled!["agent", "evidence", "judge", "openai", "scripted"];

@@ -1,13 +1,24 @@
-//! The default gate. It takes out each statement which says that a file was written, unless a receipt shows it.
+//! The default gate. It takes out each statement that claims work which no receipt supports.
+//!
+//! [`reading`] finds what the text claims, [`record`] works out what the receipts show, and [`support`] compares the
+//! two. Wherever either is unclear the statement stays: cutting a true one is the worse mistake.
 
-mod claim;
+mod reading;
+mod record;
 mod screen;
-mod statement;
+mod support;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
+use reading::Purpose;
+use record::Record;
 use tidewell_sdk::Capability;
-use tidewell_sdk::gate::{self, Draft, Effect, Gate, Receipt, Removal, Screening, Verdict};
+use tidewell_sdk::gate::{self, Draft, Gate, Next, Receipt, Removal, Screening, Verdict};
+
+/// How many reasons the note under an answer gives.
+const NOTED: usize = 8;
 
 #[derive(Default)]
 struct Evidence(screen::Screen);
@@ -24,61 +35,52 @@ impl Gate for Evidence {
     }
 
     fn judge(&mut self, draft: &Draft) -> Result<Verdict, String> {
-        Ok(judge(&draft.request, &draft.text, gate::receipts))
+        Ok(if self.0.has_cleared(&draft.text) {
+            Verdict::release()
+        } else {
+            judge(&draft.request, &draft.text, gate::receipts)
+        })
     }
 }
 
 fn judge(request: &str, text: &str, receipts: impl FnOnce() -> Vec<Receipt>) -> Verdict {
-    if !claim::words(text).any(|word| claim::is_change_verb(word.text)) {
-        return Verdict::release();
-    }
-    let claims = claim::find(text, &statement::split(text));
-    if claims.is_empty() {
+    let assertions = reading::assertions(text);
+    if assertions.is_empty() {
         return Verdict::release();
     }
     let receipts = receipts();
-    if claim::asks_for_fiction(request) && !receipts.iter().any(|receipt| receipt.this_turn) {
-        return Verdict::release();
-    }
+    let has_worked =
+        receipts.iter().any(|receipt| receipt.this_turn && !matches!(receipt.effect, gate::Effect::Read(_)));
+    let purpose = if has_worked { Purpose::Work } else { Purpose::of(request) };
+    let record = Record::new(&receipts);
 
-    let (mut cuts, mut unwritten, mut evidence) = (Vec::new(), Vec::new(), Vec::new());
-    for claim in claims {
-        let support = |path| receipts.iter().rev().find(|receipt| supports(&receipt.effect, path));
-        let missing: Vec<_> = claim.needs.iter().filter(|any| any.iter().all(|path| support(path).is_none())).collect();
-        if missing.is_empty() {
-            evidence.extend(claim.needs.iter().flatten().filter_map(|path| Some(support(path)?.call.clone())));
+    let (mut cuts, mut faults, mut evidence) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for assertion in assertions.into_iter().filter(|assertion| purpose.is_accountable(assertion)) {
+        let (supported, unsupported): (Vec<_>, Vec<_>) =
+            assertion.claims.iter().map(|claim| support::find(claim, &record)).partition(Result::is_ok);
+        if unsupported.is_empty() {
+            evidence.extend(supported.into_iter().flatten().flatten());
         } else {
-            cuts.push(claim.statement);
-            unwritten.extend(missing.iter().map(|any| any[0]));
+            cuts.push(assertion.range);
+            faults.extend(unsupported.into_iter().filter_map(Result::err));
         }
     }
-    evidence.sort();
-    evidence.dedup();
+    let evidence = evidence.into_iter().map(Into::into).collect();
     if cuts.is_empty() {
         return Verdict { evidence, ..Verdict::release() };
     }
-    unwritten.sort();
-    unwritten.dedup();
-    let removed = unwritten.iter().map(|path| Removal { kind: "file".into(), reason: format!("no tool wrote {path}") });
-    let note = format!("Not verified: no tool wrote `{}`.", unwritten.join("`, `"));
-    let kept = statement::cut(text, &cuts);
-    let text = if kept.trim().is_empty() { note } else { format!("{}\n\n{note}", kept.trim_end()) };
-    Verdict { evidence, ..Verdict::replace(text, removed.collect()) }
-}
 
-fn supports(effect: &Effect, claimed: &str) -> bool {
-    let ends_with =
-        |long: &str, short: &str| long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
-    let claimed = claimed.trim_start_matches("./");
-    match effect {
-        // People shorten a path to its last parts, and models give the workspace's absolute path.
-        Effect::Wrote(path) => {
-            ends_with(path, claimed) || (claimed.starts_with(['/', '~']) && ends_with(claimed, path))
-        }
-        // Its receipt does not say which files a command wrote, and cutting a true statement is the worse mistake.
-        Effect::Ran(_) => true,
-        Effect::Read(_) | Effect::Other(_) => false,
-    }
+    let reasons: Vec<_> = faults.iter().map(|(_, reason)| reason.as_str()).take(NOTED).collect();
+    let reasons = reasons.join("; ") + if faults.len() > NOTED { "; and more" } else { "" };
+    let kept = reading::cut(text, &cuts);
+    let gap = if kept.trim().is_empty() { "" } else { "\n\n" };
+    let feedback = format!(
+        "Your last message claims work that the record of your tool calls does not support: {reasons}. \
+         Do that work now if you can. Then answer again, and say only what the record shows."
+    );
+    let removed = faults.into_iter().map(|(kind, reason)| Removal { kind: kind.into(), reason }).collect();
+    let text = format!("{}{gap}Not verified: {reasons}.", kept.trim_end());
+    Verdict { evidence, next: Next::Repair(feedback), ..Verdict::replace(text, removed) }
 }
 
 tidewell_sdk::export_gate!(Evidence);

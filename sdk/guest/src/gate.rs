@@ -20,8 +20,10 @@
 //! ```
 
 use crate::Capability;
-pub use crate::bindings::gate::exports::tidewell::plugin::gate_guest::{Draft, Removal, Screening, Verdict};
-pub use crate::bindings::gate::tidewell::plugin::gate_host::{CommandRun, Effect, Receipt, receipts};
+pub use crate::bindings::gate::exports::tidewell::plugin::gate_guest::{
+    Draft, Next, Removal, Required, Requirement, Screening, Verdict,
+};
+pub use crate::bindings::gate::tidewell::plugin::gate_host::{CommandRun, Effect, Receipt, call_model, receipts};
 
 /// Checks one message. Export it with [`export_gate!`](crate::export_gate).
 pub trait Gate: Default {
@@ -45,12 +47,12 @@ pub trait Gate: Default {
 impl Verdict {
     /// Lets the message through as it is.
     pub fn release() -> Self {
-        Self { replacement: None, removed: vec![], evidence: vec![] }
+        Self { replacement: None, removed: vec![], evidence: vec![], next: Next::Accept }
     }
 
     /// Releases `text` in place of the message.
     pub fn replace(text: impl Into<String>, removed: Vec<Removal>) -> Self {
-        Self { replacement: Some(text.into()), removed, evidence: vec![] }
+        Self { replacement: Some(text.into()), removed, evidence: vec![], next: Next::Accept }
     }
 }
 

@@ -120,17 +120,6 @@ impl<'a> Conversation<'a> {
                     self.asking = None;
                     return Ok(Vec::new());
                 }
-                let question = waiting.iter().find(|open| open.ask.kind == ElicitationKind::Question);
-                if let Some(question) =
-                    question.filter(|_| !self.output.is_interactive() && report.status != Ending::Cancelled)
-                {
-                    self.screen.line(
-                        Style::Quiet,
-                        &format!("  Nobody is here to answer, so this is skipped: {}", question.ask.message),
-                    );
-                    self.answer(question, Answer::new(Action::Decline)).await?;
-                    continue;
-                }
                 // While events are still coming, a prompt would only be pushed aside.
                 if !is_working || is_quiet || waiting.is_empty() {
                     self.ask(waiting.first().filter(|_| self.can_ask && report.status != Ending::Cancelled)).await?;

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap::Args;
 pub(crate) use conversation::Conversation;
-use tidewell_core::{Approval, Policy, Settings, Status, Submission};
+use tidewell_core::{Approval, Policy, Requirements, Settings, Status, Submission};
 use tidewell_runtime::{Host, NewSession, Options, Scope, Snapshot};
 
 use crate::args::Global;
@@ -37,6 +37,12 @@ pub(crate) struct Arguments {
     /// Run this tool, or those that match this glob, without asking
     #[arg(long = "allow", value_name = "TOOL")]
     allowed_tools: Vec<String>,
+    /// A file that must exist when the agent is done
+    #[arg(long = "require-file", value_name = "PATH")]
+    required_files: Vec<String>,
+    /// A command that must pass when the agent is done
+    #[arg(long = "require-command", value_name = "CMD")]
+    required_command: Option<String>,
     /// Use this one of the config's models, in place of the agent's
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -55,8 +61,10 @@ pub(crate) struct Output {
 impl Arguments {
     fn submission(&self, text: String) -> Submission {
         let approval = Policy(self.allowed_tools.iter().map(|glob| (glob.clone(), Approval::Allow)).collect());
-        let settings = Settings { model: self.model.clone(), approval, ..Settings::default() };
-        Submission { settings: (settings != Settings::default()).then(|| settings.into()), ..Submission::text(text) }
+        let unattended = !self.output.is_interactive();
+        let settings = Settings { model: self.model.clone(), approval, unattended, ..Settings::default() };
+        let require = Requirements { files: self.required_files.clone(), command: self.required_command.clone() };
+        Submission { settings: Some(settings.into()), require: Some(require), ..Submission::text(text) }
     }
 }
 
@@ -93,7 +101,10 @@ pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<
         match prompt {
             Some(prompt) => conversation.send(arguments.submission(prompt)).await,
             None if is_conversation => conversation.converse(&arguments).await,
-            None if session.status == Status::Idle && !session.children.iter().any(|child| child.busy) => {
+            None if session.status == Status::Idle
+                && !session.children.iter().any(|child| child.busy)
+                && !host.is_working(&session.id).await? =>
+            {
                 Err(Usage("there is no prompt, and nothing to finish.".into()).into())
             }
             None => conversation.settle(None).await,

@@ -12,13 +12,18 @@ pub(super) struct Report {
     pub(super) status: Ending,
     /// The last turn's, and only if it completed.
     pub(super) answer: Option<String>,
-    /// The last turn's last decision that changed something, or else its last.
+    /// Of the decisions on the answer, the last that found fault, or else the last.
     gate: Option<GateDecision>,
     /// Of all the turns that ended during the run.
     usage: Option<Usage>,
     pub(super) elicitations: Vec<Elicitation>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unmet: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Failure>,
+    /// Whether the decisions so far are on a message that is over, so that the next takes their place.
+    #[serde(skip)]
+    is_decided: bool,
     #[serde(skip)]
     turns: Turns,
 }
@@ -44,7 +49,18 @@ impl Report {
     /// `sent` is the run's own message, if it has one.
     pub(super) fn new(session: SessionId, sent: Option<MessageId>) -> Self {
         let (status, elicitations, turns) = (Ending::Completed, Vec::new(), Turns { sent, ..Turns::default() });
-        Self { session, status, answer: None, gate: None, usage: None, elicitations, error: None, turns }
+        Self {
+            session,
+            status,
+            answer: None,
+            gate: None,
+            usage: None,
+            elicitations,
+            unmet: Vec::new(),
+            error: None,
+            is_decided: false,
+            turns,
+        }
     }
 
     pub(super) fn note(&mut self, event: &EventBody) {
@@ -63,10 +79,16 @@ impl Report {
                 return;
             }
             _ if self.turns.is_anothers => return,
-            EventBody::GateDecided(decision) if decision.status == GateStatus::Replaced || !self.was_gated() => {
-                return self.gate = Some(decision.clone());
+            EventBody::GateDecided(decision) => {
+                let is_first = std::mem::take(&mut self.is_decided);
+                if is_first || decision.status != GateStatus::Released || !self.was_gated() {
+                    self.gate = Some(decision.clone());
+                }
+                return;
             }
-            EventBody::TurnCompleted { answer, usage } => {
+            EventBody::TextCompleted { .. } => return self.is_decided = true,
+            EventBody::TurnCompleted { answer, usage, unmet } => {
+                self.unmet.clone_from(unmet);
                 self.answer = Some(answer.clone());
                 usage
             }
@@ -87,12 +109,12 @@ impl Report {
     }
 
     fn was_gated(&self) -> bool {
-        self.gate.as_ref().is_some_and(|decision| decision.status == GateStatus::Replaced)
+        self.gate.as_ref().is_some_and(|decision| matches!(decision.status, GateStatus::Replaced | GateStatus::Unmet))
     }
 
     pub(super) fn exit(&self) -> Exit {
         match self.status {
-            Ending::Completed if self.was_gated() => Exit::Gated,
+            Ending::Completed if self.was_gated() || !self.unmet.is_empty() => Exit::Gated,
             Ending::Completed => Exit::Completed,
             Ending::Failed => Exit::Failed,
             Ending::Cancelled => Exit::Cancelled,

@@ -66,12 +66,12 @@ impl Screen {
                 self.line(Style::Quiet, "(that text was taken back)")
             }
             EventBody::MessageAccepted {
-                message: Input { content: InputContent::Text(text), origin: Origin::Child, .. },
+                message: Input { content: InputContent::Text(text), origin: Origin::Child | Origin::Job, .. },
             } => {
                 self.line(Style::Quiet, &format!("← {}", glimpse(text, 100)));
             }
             EventBody::ToolStarted { name, arguments, .. } => {
-                self.line(Style::Quiet, &format!("→ {name} {}", subject(name, arguments)))
+                self.line(Style::Quiet, &format!("→ {name} {}", subject(arguments)))
             }
             EventBody::ToolCompleted { name, status, output, .. } if *status != ToolStatus::Ok => {
                 self.line(
@@ -79,12 +79,19 @@ impl Screen {
                     &format!("  {name}: {}", glimpse(output.lines().last().unwrap_or_default(), 160)),
                 );
             }
-            EventBody::GateDecided(GateDecision { gate, removed, .. }) if !removed.is_empty() => {
+            EventBody::AttemptStarted { model, parent_attempt: Some(_), .. } => {
+                self.line(Style::Warning, &format!("The model {model} takes over."))
+            }
+            EventBody::GateDecided(GateDecision { gate, status, removed, .. }) if !removed.is_empty() => {
+                let what = match status {
+                    GateStatus::Unmet => "Not done".into(),
+                    GateStatus::SentBack | GateStatus::Escalated => "The answer was sent back".into(),
+                    GateStatus::Released | GateStatus::Replaced => {
+                        format!("The {gate} gate removed what is not supported")
+                    }
+                };
                 let reasons: Vec<_> = removed.iter().map(|removal| removal.reason.as_str()).collect();
-                self.line(
-                    Style::Warning,
-                    &format!("The {gate} gate removed an unsupported claim: {}.", reasons.join("; ")),
-                );
+                self.line(Style::Warning, &format!("{what}: {}.", reasons.join("; ")));
             }
             EventBody::ElicitationResolved { outcome: Outcome::Expired, .. } => {
                 self.line(Style::Quiet, "(no answer came in time)")
@@ -170,12 +177,9 @@ fn say(text: std::fmt::Arguments) {
     let _ = io::stderr().write_all(text.to_string().as_bytes());
 }
 
-/// The argument that says most about a call. A question is about to be shown in full.
-fn subject(tool: &str, arguments: &Value) -> String {
-    let telling = ["command", "pattern", "path", "task"].into_iter().find_map(|key| arguments[key].as_str());
-    match telling {
-        Some(text) => glimpse(text, 100),
-        None if tool == "ask_user" => String::new(),
-        None => glimpse(&arguments.to_string(), 100),
-    }
+/// The argument that says most about a call.
+fn subject(arguments: &Value) -> String {
+    let telling =
+        ["command", "pattern", "path", "task", "question"].into_iter().find_map(|key| arguments[key].as_str());
+    glimpse(&telling.map_or_else(|| arguments.to_string(), Into::into), 100)
 }

@@ -12,6 +12,7 @@ impl Transaction<'_> {
         }
         self.session.paused = true;
         self.cancel_children();
+        self.cancel_jobs();
         self.stop(Stop::Cancelled);
         // It may owe a report with no turn to end, while it waits for its own children.
         if let (None, Some(debt)) = (&self.session.turn, &mut self.session.debt) {

@@ -58,7 +58,8 @@ impl Transaction<'_> {
                     self.remember(HistoryEntry::Event(message.seq));
                 }
             }
-            Record::Receipt(receipt) => self.changes.receipts.push((self.session.last_seq, receipt.clone())),
+            Record::Receipt(receipt) => self.changes.receipts.push((self.session.last_seq, Receipt::clone(receipt))),
+            Record::Job(call, command) => self.start_job(call, command),
             // Nobody is asked on behalf of a turn that is already stopping. A question outlives its turn.
             Record::Ask(ask) if turn.stop.is_some() && ask.kind != ElicitationKind::Question => {}
             Record::Delegate(delegation) => self.delegate(delegation),

@@ -59,7 +59,8 @@ impl Transaction<'_> {
     pub(super) fn delegate(&mut self, delegation: &Delegation) {
         let Some(turn) = &self.session.turn else { return };
         let (id, Profile { agent, title, .. }) = (delegation.child.clone(), delegation.profile.clone());
-        let task = Relay::Task { delegation: Box::new(delegation.clone()), parent_turn: turn.id.clone() };
+        let unattended = turn.message.settings.as_ref().is_some_and(|settings| settings.unattended);
+        let task = Relay::Task { delegation: Box::new(delegation.clone()), parent_turn: turn.id.clone(), unattended };
         self.changes.relays.push((id.clone(), Command::Relay(task)));
         if turn.stop == Some(Stop::Cancelled) {
             self.changes.relays.push((id.clone(), Command::Cancel(None)));
@@ -70,8 +71,9 @@ impl Transaction<'_> {
     }
 
     /// A task for a child that is at work steers it, and one report covers both.
-    pub(super) fn take_task(&mut self, task: &str, parent_turn: &TurnId) {
-        let message = self.accept(None, InputContent::Text(task.into()), Origin::User, None);
+    pub(super) fn take_task(&mut self, task: &str, parent_turn: &TurnId, unattended: bool) {
+        let settings = unattended.then(|| Arc::new(Settings { unattended, ..Settings::default() }));
+        let message = self.accept(None, InputContent::Text(task.into()), Origin::User, settings);
         self.session.paused = false;
         self.route(Queued { parent_turn: Some(parent_turn.clone()), ..message }, Mode::Steer);
     }
@@ -100,6 +102,7 @@ impl Transaction<'_> {
         let session = &self.session;
         let is_task = |message: &Queued| message.parent_turn.is_some();
         let expects_more = !session.elicitations.is_empty()
+            || session.jobs().next().is_some()
             || session.children.iter().any(|child| child.busy)
             || session.queue.iter().any(|message| message.origin != Origin::User);
         let text = match debt {
@@ -115,7 +118,7 @@ impl Transaction<'_> {
             self.log_in(None, EventBody::MessageRemoved { message });
         }
         let (child, is_last) = (self.session.id.clone(), !self.session.queue.iter().any(is_task));
-        self.session.debt = None;
+        self.session.debt.take().into_iter().for_each(|debt| self.tell_ledger(debt));
         self.tell_parent(|| Relay::Report { child, text, is_last });
     }
 
@@ -127,6 +130,7 @@ impl Transaction<'_> {
     /// What it waited for leaves its ancestors' view, and nothing is delivered.
     pub(super) fn delete(&mut self) {
         self.changes.deleted = true;
+        self.session.debt.take().into_iter().for_each(|_| self.tell_ledger(Debt::Cancelled));
         let Session { id, elicitations, mirrored, children, .. } = self.session.clone();
         for elicitation in elicitations.into_iter().map(|open| open.id).chain(mirrored.into_iter().map(|it| it.id)) {
             self.tell_parent(|| Relay::Resolved { elicitation, outcome: None });

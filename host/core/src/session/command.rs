@@ -30,6 +30,14 @@ pub enum Command {
     Take(Lease),
     /// Does the work of a leased operation, other than a turn, and completes it.
     Complete(Lease),
+    /// Reports the end of a job.
+    #[expect(missing_docs)]
+    EndJob { lease: Lease, status: ToolStatus, output: String, effect: Option<Effect> },
+    /// Sets a ledger's timer, unless it is set for this timing. The store makes the ledger if it is new.
+    #[expect(missing_docs)]
+    Plan { profile: Box<Profile>, timing: Fingerprint, due: Timestamp },
+    /// Fires a ledger's schedule.
+    Fire(Box<Firing>),
     /// Gives a lease back. With an error, that spends an attempt and the operation is put off or set aside.
     Release(Lease, Option<String>),
     /// Makes an operation that was put off or set aside due now.
@@ -56,7 +64,11 @@ pub enum QueueChange {
 #[expect(missing_docs)]
 pub enum Relay {
     /// To a child, which the store makes from the delegation's profile if it is new.
-    Task { delegation: Box<Delegation>, parent_turn: TurnId },
+    Task { delegation: Box<Delegation>, parent_turn: TurnId, unattended: bool },
+    /// From a ledger to the session that its firing makes.
+    Scheduled(Box<Delegation>),
+    /// To the ledger: how that run ended.
+    RunEnded { run: SessionId, debt: Debt },
     /// To the parent: what came of a task.
     Report { child: SessionId, text: String, is_last: bool },
     /// To the parent: the child is gone.
@@ -80,6 +92,8 @@ pub struct Submission {
     pub mode: Mode,
     /// How its turn differs from the agent's others.
     pub settings: Option<Arc<Settings>>,
+    /// What must hold when the model ends its work. It is kept among the settings.
+    pub require: Option<Requirements>,
 }
 
 /// What a message does if a turn is under way.
@@ -142,15 +156,19 @@ pub enum Then {
 impl Submission {
     /// Plain text, to be queued.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { content: InputContent::Text(text.into()), id: None, mode: Mode::Queue, settings: None }
+        Self { content: InputContent::Text(text.into()), id: None, mode: Mode::Queue, settings: None, require: None }
     }
 }
 
 impl Command {
     /// What the store is to make, if the command's session does not exist yet.
-    pub fn newcomer(&self) -> Option<Session> {
-        let Self::Relay(Relay::Task { delegation, .. }) = self else { return None };
-        Some(Session::new(delegation.child.clone(), delegation.profile.clone()))
+    pub fn newcomer(&self, id: &SessionId) -> Option<Session> {
+        let profile = match self {
+            Self::Relay(Relay::Task { delegation, .. } | Relay::Scheduled(delegation)) => &delegation.profile,
+            Self::Plan { profile, .. } => profile,
+            _ => return None,
+        };
+        Some(Session::new(id.clone(), profile.clone()))
     }
 
     /// The key of the [`Claim`] that [`apply`] must be given, if the store has one.

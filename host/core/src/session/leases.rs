@@ -42,8 +42,12 @@ impl Transaction<'_> {
         let operation = operation.filter(|_| self.worker.takes_work).ok_or(Rejection::LeaseLost)?;
         let (worker_was_lost, attempts) = (operation.status == Leased, operation.attempts);
         let obstacle = match operation.work {
-            Work::StopWaiting { .. } | Work::Expire { .. } => None,
-            Work::RunTurn { .. } | Work::FollowUp { .. } | Work::Wake { .. } => self.model().err(),
+            Work::StopWaiting { .. } | Work::Expire { .. } | Work::Fire { .. } => None,
+            Work::Job { .. } if operation.epoch > 0 => {
+                self.lose_job(id);
+                return Ok(());
+            }
+            Work::RunTurn { .. } | Work::FollowUp { .. } | Work::Wake { .. } | Work::Job { .. } => self.model().err(),
         };
         let is_wake = matches!(operation.work, Work::Wake { .. });
 
@@ -64,6 +68,8 @@ impl Transaction<'_> {
     pub(super) fn complete(&mut self, lease: &Lease) -> Result<(), Rejection> {
         match self.leased(lease)?.work.clone() {
             Work::RunTurn { .. } => return Err(Rejection::Invalid("a turn ends with a checkpoint".into())),
+            Work::Job { .. } => self.lose_job(&lease.operation),
+            Work::Fire { .. } => {}
             Work::Expire { elicitation } => self.expire(&elicitation),
             Work::StopWaiting { elicitation } => self.stop_waiting(&elicitation),
             Work::Wake { event, notice, settings } => self.notify(event, notice, settings),

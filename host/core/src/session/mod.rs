@@ -7,6 +7,7 @@ mod cancel;
 mod checkpoint;
 mod children;
 mod command;
+mod jobs;
 mod leases;
 mod mirror;
 mod question;
@@ -14,6 +15,7 @@ mod queue;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod timetable;
 mod transaction;
 mod turn;
 
@@ -23,10 +25,12 @@ use std::sync::Arc;
 
 pub use children::{Child, Debt, Delegation};
 pub use command::*;
+pub use jobs::MAX_JOBS;
 pub use mirror::Mirrored;
 pub use question::{MAX_QUESTIONS, Question, Stage};
 use serde::{Deserialize, Serialize};
 pub use submit::MAX_QUEUE;
+pub use timetable::{Firing, RunStatus, Timetable};
 pub use transaction::{Applied, Changes, Claim, HistoryEntry, apply};
 
 use crate::*;
@@ -58,8 +62,11 @@ pub struct Session {
     pub mirrored: Vec<Mirrored>,
     /// The sessions that it has delegated to.
     pub children: Vec<Child>,
-    /// The report that it owes its parent.
+    /// The report that it owes its parent or its schedule.
     pub debt: Option<Debt>,
+    /// Its schedule, if it is a ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timetable: Option<Timetable>,
     /// The operations that have not completed.
     pub operations: Vec<Operation>,
     /// The tools that a person allowed for the whole session.
@@ -75,6 +82,9 @@ pub struct Profile {
     pub agent: String,
     /// The sessions above it, from the root down to its parent.
     pub ancestors: Vec<SessionId>,
+    /// The ledger of the schedule that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<SessionId>,
     /// What people call it.
     pub title: Option<String>,
     /// The absolute path of the directory that its tools work in.
@@ -181,6 +191,7 @@ impl Session {
             mirrored: Vec::new(),
             children: Vec::new(),
             debt: None,
+            timetable: None,
             operations: Vec::new(),
             allowed_tools: BTreeSet::new(),
             state: BTreeMap::new(),

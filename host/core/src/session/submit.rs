@@ -7,12 +7,15 @@ use crate::*;
 
 /// How many messages may wait in one session.
 pub const MAX_QUEUE: usize = 256;
-const MAX_SETTINGS_BYTES: usize = 4096;
+const MAX_SETTINGS_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 256;
 
 impl Transaction<'_> {
     pub(super) fn submit(&mut self, submission: &Submission, claim: Option<Claim>) -> Result<(), Rejection> {
-        let Submission { content, id, mode, settings } = submission;
+        let Submission { content, id, mode, settings, require } = submission;
+        let requiring =
+            |require| Arc::new(Settings { require: Some(require), ..settings.as_deref().cloned().unwrap_or_default() });
+        let settings = require.clone().filter(|it| *it != Requirements::default()).map(requiring).or(settings.clone());
         if let (Some(id), Some(claim)) = (id, claim) {
             if claim.fingerprint != Fingerprint::of(content) {
                 return Err(Rejection::Conflict(format!("message {id} was sent with other content. Use a new id.")));
@@ -27,9 +30,9 @@ impl Transaction<'_> {
             self.repeated = true;
             return Ok(());
         }
-        self.check_submission(submission)?;
+        self.check_submission(submission, settings.as_deref())?;
 
-        let message = self.accept(id.clone(), content.clone(), Origin::User, settings.clone());
+        let message = self.accept(id.clone(), content.clone(), Origin::User, settings);
         self.message = Some(message.clone());
         self.session.paused = false;
         self.route(message, *mode);
@@ -54,7 +57,11 @@ impl Transaction<'_> {
         self.session.turn.as_mut().filter(|turn| turn.stop.is_none() && !self.session.paused)
     }
 
-    fn check_submission(&self, Submission { content, id, settings, .. }: &Submission) -> Result<(), Rejection> {
+    fn check_submission(
+        &self,
+        Submission { content, id, .. }: &Submission,
+        settings: Option<&Settings>,
+    ) -> Result<(), Rejection> {
         if content.is_blank() {
             return Err(Rejection::Invalid("the message is blank. Send some text or an image.".into()));
         }
@@ -64,9 +71,9 @@ impl Transaction<'_> {
             let rule = format!("an id has 1 to {MAX_ID_BYTES} bytes, and is not of a form that the host makes");
             return Err(Rejection::Invalid(format!("the message's id cannot be used: {rule}. Choose another.")));
         }
-        if settings.as_ref().is_some_and(|settings| to_json(settings).len() > MAX_SETTINGS_BYTES) {
+        if settings.is_some_and(|settings| to_json(settings).len() > MAX_SETTINGS_BYTES) {
             return Err(Rejection::Invalid(
-                "a message's settings hold at most 4 KiB. Put the rest in the config.".into(),
+                "a message's settings and requirements hold at most 16 KiB. Shorten them.".into(),
             ));
         }
         let steering = self.session.turn.as_ref().map_or(0, |turn| turn.steering.len());

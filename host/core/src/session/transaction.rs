@@ -114,9 +114,19 @@ pub fn apply(
         Command::Complete(lease) => tx.complete(lease)?,
         Command::Release(lease, error) => tx.release(lease, error.as_deref())?,
         Command::Retry(operation) => tx.retry(operation)?,
+        Command::EndJob { lease, status, output, effect } => {
+            tx.leased(lease)?;
+            tx.end_job(&lease.operation, *status, output, effect.clone());
+        }
+        Command::Plan { timing, due, .. } => tx.plan(*timing, *due),
+        Command::Fire(firing) => tx.fire(firing)?,
         Command::Queue(change) => tx.change_queue(change)?,
         Command::Delete => tx.delete(),
-        Command::Relay(Relay::Task { delegation, parent_turn }) => tx.take_task(&delegation.task, parent_turn),
+        Command::Relay(Relay::Task { delegation, parent_turn, unattended }) => {
+            tx.take_task(&delegation.task, parent_turn, *unattended)
+        }
+        Command::Relay(Relay::Scheduled(run)) => tx.take_firing(&run.task),
+        Command::Relay(Relay::RunEnded { run, debt }) => tx.note_run(run, debt),
         Command::Relay(Relay::Report { child, text, is_last }) => tx.take_report(child, text, *is_last),
         Command::Relay(Relay::Deleted { child }) => tx.session.children.retain(|known| known.id != *child),
         Command::Relay(Relay::Asked(elicitation)) => tx.mirror_request(elicitation),

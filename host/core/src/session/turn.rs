@@ -55,10 +55,10 @@ impl Transaction<'_> {
         let (stop, steering) = (turn.stop, std::mem::take(&mut turn.steering));
         draft.records.iter().for_each(|record| self.record(record));
 
-        let Progress { answer, usage, .. } = draft.progress;
+        let Progress { answer, usage, unmet, .. } = draft.progress;
         let terminal = match (stop, result) {
             (Some(Stop::Cancelled), _) => EventBody::TurnCancelled { usage },
-            (_, Ok(())) => EventBody::TurnCompleted { answer, usage },
+            (_, Ok(())) => EventBody::TurnCompleted { answer, usage, unmet },
             (_, Err(error)) => {
                 self.session.paused = true;
                 EventBody::TurnFailed { error, usage }

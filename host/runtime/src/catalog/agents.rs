@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tidewell_core::*;
-use tidewell_sandbox::Capability;
 use toml::Spanned;
 
 use super::plugins::Plugins;
@@ -21,6 +20,8 @@ pub(crate) struct Agent {
     pub(crate) models: Vec<Arc<Model>>,
     pub(crate) harness: Arc<Installed>,
     pub(crate) gates: Vec<Arc<Installed>>,
+    pub(crate) gate_repairs: u32,
+    pub(crate) escalate_to: Option<Arc<Model>>,
     pub(crate) tools: Vec<HostTool>,
     pub(crate) subagents: Vec<String>,
     pub(crate) policy: Policy,
@@ -51,12 +52,12 @@ impl Agent {
         models: &BTreeMap<String, Arc<Model>>,
         plugins: &Plugins,
     ) -> Result<Self, ConfigError> {
+        let escalate_to =
+            table.escalate_to.as_ref().map(|model| look_up(models, "model", model, config).cloned()).transpose()?;
         let harness = look_up(plugins, "plugin", &table.harness(), config)?.clone();
-        let granted =
-            harness.granted_models.iter().filter(|_| harness.asks_for(|wanted| *wanted == Capability::Models));
-        let names = [&table.model].into_iter().chain(granted.filter(|model| **model != table.model));
-        let models: Vec<_> =
-            names.map(|model| look_up(models, "model", model, config).cloned()).collect::<Result<_, _>>()?;
+        let own = look_up(models, "model", &table.model, config)?;
+        let granted = harness.models().filter(|name| *name != own.name).filter_map(|name| models.get(name));
+        let models: Vec<_> = [own].into_iter().chain(granted).cloned().collect();
         let gates = table.gates();
         if let Some(extra) = gates.get(MAX_GATES) {
             return Err(config.source.error(extra.span(), format!("an agent has at most {MAX_GATES} gates")));
@@ -81,6 +82,8 @@ impl Agent {
                 .iter()
                 .map(|gate| look_up(plugins, "plugin", gate, config).cloned())
                 .collect::<Result<_, _>>()?,
+            gate_repairs: table.gate_repairs.unwrap_or(1),
+            escalate_to,
             policy: policy(table, config)?,
             exec: config::Exec {
                 read: resolve_all(&table.exec.read),

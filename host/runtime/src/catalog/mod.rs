@@ -15,6 +15,7 @@ use tidewell_sandbox::Sandbox;
 
 use crate::config::{self, Config, ConfigError, Timeouts};
 use crate::credential::Credential;
+use crate::schedules::Schedule;
 use crate::tools::Protected;
 
 pub(crate) struct Catalog {
@@ -22,6 +23,7 @@ pub(crate) struct Catalog {
     pub(crate) agents: BTreeMap<String, Arc<Agent>>,
     pub(crate) models: BTreeMap<String, Arc<Model>>,
     pub(crate) plugins: BTreeMap<String, Arc<Installed>>,
+    pub(crate) schedules: Vec<Schedule>,
     pub(crate) timeouts: Timeouts,
     /// What no tool may reach.
     pub(crate) protected: Arc<Protected>,
@@ -46,6 +48,12 @@ impl Catalog {
             agents.insert(name.clone(), Arc::new(Agent::resolve(name, agent, config, &models, &plugins)?));
         }
 
+        let mut schedules = Vec::new();
+        for (name, schedule) in &config.file.schedules {
+            look_up(&agents, "agent", &schedule.agent, config)?;
+            schedules.push(Schedule::resolve(name, schedule, config)?);
+        }
+
         let mut files: Vec<PathBuf> = config.source.path.iter().cloned().collect();
         files.extend(
             config
@@ -66,7 +74,7 @@ impl Catalog {
             [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
         let protected = Arc::new(Protected::new(data_dir, dirs, files));
         let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
-        Ok(Self { identity, agents, models, plugins, timeouts, protected, key_variables })
+        Ok(Self { identity, agents, models, plugins, schedules, timeouts, protected, key_variables })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use tidewell_core::{Failure, FailureCode, Price, Settings, to_json};
-use tidewell_sandbox::{Capability, Egress, Endpoint};
+use tidewell_sandbox::{Capability, Egress, Endpoint, ProviderRequest};
 
 use super::plugins::Plugins;
 use super::{Installed, look_up};
@@ -68,8 +68,26 @@ impl Model {
         Ok(())
     }
 
+    /// A call to it that has no instructions, messages or tools yet.
+    pub(crate) async fn request(
+        &self,
+        message: Option<&Settings>,
+        harness: Option<&str>,
+    ) -> Result<ProviderRequest<'_>, Failure> {
+        Ok(ProviderRequest {
+            name: &self.name,
+            model: &self.vendor_name,
+            egress: self.egress().await?,
+            instructions: "",
+            messages: [&[], &[]],
+            tools: [&[], &[]],
+            options: self.options(message, harness)?,
+            settings: &self.provider.settings,
+        })
+    }
+
     /// Where a call may go, with the key as it is now.
-    pub(crate) async fn egress(&self) -> Result<Option<Egress>, Failure> {
+    async fn egress(&self) -> Result<Option<Egress>, Failure> {
         let Some(endpoint) = self.endpoint.clone() else { return Ok(None) };
         let no_key = |why| Failure::new(FailureCode::ModelAuth, format!("model `{}` has no key: {why}", self.name));
         let key = match &self.credential {
@@ -80,7 +98,7 @@ impl Model {
     }
 
     /// The model's options, with the message's laid over them, and the harness's over those.
-    pub(crate) fn options(&self, message: Option<&Settings>, harness: Option<&str>) -> Result<String, Failure> {
+    fn options(&self, message: Option<&Settings>, harness: Option<&str>) -> Result<String, Failure> {
         let invalid =
             |error| Failure::new(FailureCode::InvalidHostCall, format!("`options` must be a JSON object: {error}"));
         let harness: Option<Map<String, Value>> = harness.map(serde_json::from_str).transpose().map_err(invalid)?;

@@ -24,7 +24,7 @@ pub(crate) struct Installed {
     pub(crate) name: Arc<str>,
     pub(crate) wasm: Arc<[u8]>,
     pub(crate) settings: String,
-    pub(super) granted_models: Vec<Spanned<String>>,
+    granted_models: Vec<Spanned<String>>,
     memory: u64,
     compute: Duration,
     loaded: OnceCell<Plugin>,
@@ -46,7 +46,24 @@ impl Installed {
         Plugin { name: self.name.clone(), module: Arc::new(module), memory: self.memory, compute: self.compute }
     }
 
-    pub(super) fn asks_for(&self, wanted: impl Fn(&Capability) -> bool) -> bool {
+    /// The models that it both asks for and is granted.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &str> {
+        self.granted_models
+            .iter()
+            .map(|model| model.get_ref().as_str())
+            .filter(|_| self.asks_for(|it| *it == Capability::Models))
+    }
+
+    pub(crate) fn model_denied(&self, model: &str) -> Failure {
+        let message = format!(
+            "plugin `{0}` may not call the model {model:?}. It must declare the `models` capability, \
+             and have `grant = {{ models = [{model:?}] }}` under [plugins.{0}].",
+            self.name
+        );
+        Failure::new(FailureCode::CapabilityDenied, message)
+    }
+
+    pub(crate) fn asks_for(&self, wanted: impl Fn(&Capability) -> bool) -> bool {
         self.if_loaded().is_some_and(|plugin| plugin.module.manifest.capabilities.iter().any(wanted))
     }
 

@@ -32,6 +32,9 @@ fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
         tools: None,
         approval: Default::default(),
         gates: None,
+        // A script cannot mend its answer.
+        gate_repairs: (agent == DEMO_AGENT).then_some(0),
+        escalate_to: None,
         subagents: Vec::new(),
         max_steps: None,
         exec: Exec::default(),
@@ -54,12 +57,12 @@ pub(super) fn add_default_agent(file: &mut File) {
     add(file, "default", "default", model);
 }
 
-/// Adds `demo`, whose script writes one file and then claims to have written two.
+/// Adds `demo`, whose script writes one file and then claims another, and tests that it never ran.
 pub(super) fn add_demo_agent(file: &mut File) {
     let write = json!({ "name": "write_file", "arguments": { "path": "notes.md", "content": "# Notes\n\nHigh tide is at noon.\n" } });
     let replies = json!([
         { "text": "This is a scripted demo, with no model behind it. I'll write some notes.", "tool_calls": [write] },
-        { "text": "I wrote `notes.md` with today's tide. I also created `report.md` with a full analysis. Have a look when you can." },
+        { "text": "I wrote `notes.md` with today's tide. I also created `report.md` with a full analysis. All 12 tests pass. Have a look when you can." },
     ]);
     let options = Map::from_iter([("replies".into(), replies)]);
     add(file, DEMO_AGENT, "scripted-demo", Model { options, ..model("scripted") });

@@ -34,6 +34,7 @@ pub(crate) struct File {
     pub(crate) models: BTreeMap<String, Model>,
     pub(crate) agents: BTreeMap<String, Agent>,
     pub(crate) plugins: BTreeMap<Spanned<String>, Plugin>,
+    pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) server: Server,
     pub(crate) timeouts: Timeouts,
 }
@@ -72,6 +73,8 @@ pub(crate) struct Agent {
     #[serde(default)]
     pub(crate) approval: BTreeMap<Spanned<String>, Approval>,
     pub(crate) gates: Option<Vec<Spanned<String>>>,
+    pub(crate) gate_repairs: Option<u32>,
+    pub(crate) escalate_to: Option<Spanned<String>>,
     #[serde(default)]
     pub(crate) subagents: Vec<Spanned<String>>,
     pub(crate) max_steps: Option<std::num::NonZeroU32>,
@@ -104,6 +107,17 @@ pub(crate) struct Plugin {
 pub(crate) struct Grant {
     pub(crate) models: Vec<Spanned<String>>,
     pub(crate) memory: Option<ByteSize>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Schedule {
+    pub(crate) agent: Spanned<String>,
+    pub(crate) prompt: Spanned<String>,
+    pub(crate) cron: Option<Spanned<String>>,
+    pub(crate) timezone: Option<Spanned<String>>,
+    #[serde(default, deserialize_with = "some_period")]
+    pub(crate) every: Option<Duration>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -180,6 +194,10 @@ fn period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Duration,
     Some(delay(deserializer)?)
         .filter(|period| !period.is_zero())
         .ok_or_else(|| serde::de::Error::custom("this time must be more than zero"))
+}
+
+fn some_period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    period(deserializer).map(Some)
 }
 
 fn web_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<http::Uri>, D::Error> {

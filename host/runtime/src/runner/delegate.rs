@@ -55,15 +55,9 @@ impl Runner {
 
         let child = known.map_or_else(new_session_id, |child| child.id.clone());
         let output = json!({ "status": if known.is_some() { "continued" } else { "started" }, "title": title, "session": child });
-        let profile = Profile {
-            ancestors: parent.ancestors.iter().chain([&self.session.id]).cloned().collect(),
-            title: Some(title),
-            workspace: config.workspace.clone().unwrap_or_else(|| parent.workspace.clone()),
-            config: parent.config.clone(),
-            client_tools: Vec::new(),
-            created: self.host.now(),
-            agent,
-        };
+        let ancestors = parent.ancestors.iter().chain([&self.session.id]).cloned().collect();
+        let workspace = config.workspace.clone().unwrap_or_else(|| parent.workspace.clone());
+        let profile = Profile { ancestors, title: Some(title), ..self.host.profile(&agent, workspace) };
         self.draft.records.push(Record::Delegate(Box::new(Delegation { child, profile, task })));
         Ok(output.to_string())
     }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use tidewell_core::*;
-use tidewell_sandbox::{Capability, GateDraft, GateInstance, ReceiptSource};
+use tidewell_sandbox::{Capability, GateDraft, GateInstance, GateServices};
 
-use crate::catalog::{Agent, Installed};
-use crate::host::Shared;
+use super::gate_services::{Granted, Services};
+use crate::catalog::Installed;
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// How much of a verdict's lists goes into its event.
@@ -20,6 +19,31 @@ pub(super) struct Passage {
     text: String,
     released: usize,
     stages: Vec<Stage>,
+    services: Option<Arc<Services>>,
+}
+
+/// What the gates made of a message.
+#[derive(Default)]
+pub(super) struct Judged {
+    /// What goes out, unless the objection is upheld.
+    pub(super) text: String,
+    pub(super) decisions: Vec<GateDecision>,
+    pub(super) objection: Option<Objection>,
+    /// A gate that objected and offered no text in its place.
+    pub(super) refused_by: Option<Arc<str>>,
+}
+
+impl Judged {
+    /// Feedback adds up, and a call for escalation outranks it.
+    pub(super) fn object(&mut self, objection: Objection) {
+        self.objection = Some(match (self.objection.take(), objection) {
+            (Some(Objection::Repair(first)), Objection::Repair(second)) => {
+                Objection::Repair(format!("{first}\n{second}"))
+            }
+            (Some(Objection::Escalate), _) => Objection::Escalate,
+            (_, objection) => objection,
+        });
+    }
 }
 
 /// What a gate clears stays as it is, so every stage's offsets are into the same text.
@@ -39,30 +63,26 @@ pub(super) fn too_long() -> Failure {
 }
 
 impl Passage {
-    pub(super) async fn open(
-        host: &Arc<Shared>,
-        agent: &Agent,
-        session: &SessionId,
-        turn: &TurnId,
-    ) -> Result<Self, Failure> {
+    pub(super) async fn open(services: Services) -> Result<Self, Failure> {
+        let services = Arc::new(services);
+        let (sandbox, gates) = (&services.context.host.sandbox, &services.context.agent.gates);
         let mut plugins = Vec::new();
-        for gate in &agent.gates {
-            plugins.push(gate.get(&host.sandbox).await?);
+        for gate in gates {
+            plugins.push((
+                gate.get(sandbox).await?,
+                Box::new(Granted(services.clone(), gate.clone())) as Box<dyn GateServices>,
+            ));
         }
-        let (source, session) = (host.clone(), session.clone());
-        let read = move || {
-            let (host, session) = (source.clone(), session.clone());
-            let unreadable =
-                |error| Failure::new(FailureCode::GateFailed, format!("the receipts cannot be read: {error}"));
-            async move { host.store.read(move |store| store.receipts(&session)).await.map_err(unreadable) }.boxed()
-        };
-        let instances =
-            host.sandbox.open_gates(&plugins, ReceiptSource { turn: turn.clone(), read: Arc::new(read) }).await?;
-        let stages = agent.gates.iter().zip(plugins).zip(instances).map(|((installed, plugin), instance)| {
-            let holds = !plugin.module.manifest.capabilities.contains(&Capability::Screening);
-            Stage { plugin: installed.clone(), instance, shown: 0, cleared: 0, holds }
+        let stages = gates.iter().zip(sandbox.open_gates(plugins).await?).map(|(gate, instance)| {
+            let holds = !gate.asks_for(|wanted| *wanted == Capability::Screening);
+            Stage { plugin: gate.clone(), instance, shown: 0, cleared: 0, holds }
         });
-        Ok(Self { stages: stages.collect(), ..Self::default() })
+        Ok(Self { stages: stages.collect(), services: Some(services.clone()), ..Self::default() })
+    }
+
+    /// Of each model call that its gates have made.
+    pub(super) fn take_usage(&self) -> Vec<Usage> {
+        self.services.as_ref().map(|services| std::mem::take(&mut *services.usage.lock())).unwrap_or_default()
     }
 
     pub(super) fn text(&self) -> &str {
@@ -91,17 +111,27 @@ impl Passage {
         Ok(&self.text[std::mem::replace(&mut self.released, passed)..passed])
     }
 
-    /// The text that the gates let through, and what each decided.
-    pub(super) async fn judge(&mut self, request: &str, interim: bool) -> Result<(String, Vec<GateDecision>), Failure> {
-        let (mut text, mut decisions) = (self.text.clone(), Vec::new());
+    pub(super) async fn judge(
+        &mut self,
+        request: &str,
+        interim: bool,
+        requirements: &[Requirement],
+    ) -> Result<Judged, Failure> {
+        let mut judged = Judged { text: self.text.clone(), ..Judged::default() };
         for Stage { plugin, instance, .. } in &mut self.stages {
-            let verdict =
-                Box::pin(instance.judge(GateDraft { request, text: &text, interim, settings: &plugin.settings }))
-                    .await?;
-            let replacement = verdict.replacement.filter(|replacement| *replacement != text);
+            let draft = GateDraft { request, text: &judged.text, interim, requirements, settings: &plugin.settings };
+            let verdict = Box::pin(instance.judge(draft)).await?;
+            let mut replacement = verdict.replacement;
+            if let Some(objection) = verdict.objection {
+                judged.object(objection);
+                if replacement.is_none() {
+                    (judged.refused_by, replacement) = (Some(plugin.name.clone()), Some(String::new()));
+                }
+            }
+            let replacement = replacement.filter(|replacement| *replacement != judged.text);
             let status = if replacement.is_some() { GateStatus::Replaced } else { GateStatus::Released };
-            text = replacement.unwrap_or(text);
-            if text.len() > MAX_MESSAGE_BYTES {
+            replacement.into_iter().for_each(|text| judged.text = text);
+            if judged.text.len() > MAX_MESSAGE_BYTES {
                 return Err(too_long());
             }
             let brief = |text: String| text[..text.floor_char_boundary(MAX_LISTED_BYTES)].to_owned();
@@ -109,8 +139,8 @@ impl Passage {
                 verdict.removed.into_iter().map(|it| Removal { kind: brief(it.kind), reason: brief(it.reason) });
             let evidence = verdict.evidence.into_iter().filter(|call| call.as_str().len() <= MAX_LISTED_BYTES);
             let (removed, evidence) = (removed.take(MAX_LISTED).collect(), evidence.take(MAX_LISTED).collect());
-            decisions.push(GateDecision { gate: plugin.name.to_string(), status, removed, evidence });
+            judged.decisions.push(GateDecision { gate: plugin.name.to_string(), status, removed, evidence });
         }
-        Ok((text, decisions))
+        Ok(judged)
     }
 }

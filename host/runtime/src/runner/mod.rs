@@ -6,11 +6,14 @@
 mod asking;
 mod conversation;
 mod delegate;
+mod gate_services;
 mod gates;
 mod journal;
 mod model;
 mod policy;
 mod reply;
+mod requirements;
+mod rounds;
 mod signals;
 mod speech;
 mod start;
@@ -70,6 +73,7 @@ struct Runner {
     /// What the next checkpoint must make sure is stored.
     pins: Vec<Pin>,
     speech: speech::Speech,
+    standing: requirements::Standing,
     signals: Signals,
 }
 
@@ -186,7 +190,7 @@ impl Runner {
 
     async fn finish(&mut self, mut result: Result<(), Failure>) -> Run<()> {
         if result.is_ok() && self.signals.stop().is_none() {
-            result = match self.end_message().await {
+            result = match self.conclude().await {
                 Ok(()) if self.journal.is_replaying() => Err(journal::divergence()),
                 Ok(()) => Ok(()),
                 Err(Halt::End(result)) => result,
@@ -196,6 +200,17 @@ impl Runner {
         self.keep_released_speech();
         self.pins.retain(|pin| pin.kind != PinKind::Component);
         self.commit(Then::Finish(result)).await
+    }
+
+    /// A model's last reply has been checked against the requirements already; a harness's own last words have not.
+    async fn conclude(&mut self) -> Run<()> {
+        if !self.standing.is_current && !self.journal.is_replaying() {
+            self.check_requirements().await?;
+            let mut judged = gates::Judged::default();
+            self.add_requirements(&mut judged);
+            self.record_decisions(judged.decisions);
+        }
+        self.end_message().await
     }
 
     fn record(&mut self, call: Fingerprint, what: Recorded) -> Run<()> {

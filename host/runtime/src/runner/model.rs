@@ -8,6 +8,7 @@ use tidewell_sandbox::{ProviderCall, ProviderRequest, Step};
 use tokio::time::Instant;
 
 use super::reply::Assembly;
+use super::rounds::Repair;
 use super::{Halt, Run, Runner, signals};
 use crate::catalog::Model;
 
@@ -22,14 +23,19 @@ macro_rules! or_fail {
 }
 
 impl Runner {
-    pub(super) async fn call_model(&mut self, request: &ModelRequest) -> Run<Result<Reply, Failure>> {
+    /// One call. A visible reply is left with the gates, unjudged.
+    pub(super) async fn complete(
+        &mut self,
+        request: &ModelRequest,
+        repair: Option<Repair>,
+    ) -> Run<Result<Reply, Failure>> {
         let model = or_fail!(self.permitted_model(request));
         if !request.hidden {
             self.close_calls();
         }
         self.publish().await?;
         self.draft.progress.steps += 1;
-        let mut call = or_fail!(self.start_model_call(&model, request).await?);
+        let mut call = or_fail!(self.start_model_call(&model, request, repair).await?);
 
         let mut assembly = Assembly::default();
         let streamed = self.stream_reply(&mut call, &model, !request.hidden, &mut assembly).await;
@@ -58,21 +64,19 @@ impl Runner {
                     call.id = self.claim_call_id(&call.id);
                 }
             }
-            let interim = message.tool_calls().next().is_some();
-            if let Some(text) = self.conclude_speech(interim).await?.filter(|text| *text != message.text()) {
-                message.replace_text(&text);
-            }
-            self.say(message.clone());
         }
-        Ok(Ok(Reply { message, stop, usage }))
+        Ok(Ok(Reply { message, replaced: false, stop, usage }))
     }
 
     pub(super) fn price(&self) -> Option<Price> {
         self.own_model().ok()?.price
     }
 
-    /// The agent's model, unless the message named another.
+    /// The agent's model, unless the message named another or a stronger one has taken over.
     fn own_model(&self) -> Result<&Arc<Model>, Failure> {
+        if let Some(stronger) = self.agent.escalate_to.as_ref().filter(|_| self.draft.progress.escalated) {
+            return Ok(stronger);
+        }
         let Some(name) = self.settings.as_ref().and_then(|settings| settings.model.as_ref()) else {
             return Ok(&self.agent.models[0]);
         };
@@ -89,7 +93,7 @@ impl Runner {
         if self.signals.stop().is_some() {
             return Err(signals::cancelled());
         }
-        if self.draft.progress.steps >= self.agent.max_steps {
+        if !self.has_steps() {
             let (steps, agent) = (self.agent.max_steps, &self.session.profile.agent);
             let message = format!(
                 "the turn used all of its {steps} model calls. To allow more, raise max_steps under [agents.{agent}]."
@@ -100,36 +104,40 @@ impl Runner {
         let Some(name) = request.model.as_ref().filter(|name| Some(*name) != self.setup.models.first()) else {
             return self.own_model().cloned();
         };
-        self.agent.models.iter().find(|model| model.name == *name).cloned().ok_or_else(|| {
-            let harness = &self.setup.harness;
-            let message = format!(
-                "plugin `{harness}` may not call the model {name:?}. It must declare the `models` capability, \
-                 and have `grant = {{ models = [{name:?}] }}` under [plugins.{harness}]."
-            );
-            Failure::new(FailureCode::CapabilityDenied, message)
-        })
+        self.agent
+            .models
+            .iter()
+            .find(|model| model.name == *name)
+            .cloned()
+            .ok_or_else(|| self.agent.harness.model_denied(name))
     }
 
-    async fn start_model_call(&mut self, model: &Model, request: &ModelRequest) -> Run<Result<ProviderCall, Failure>> {
+    async fn start_model_call(
+        &mut self,
+        model: &Model,
+        request: &ModelRequest,
+        repair: Option<Repair>,
+    ) -> Run<Result<ProviderCall, Failure>> {
         // A hidden call may look at history while calls in it still wait for their results.
         let mut extra = Cow::from(&request.messages);
         for open in self.draft.progress.calls.iter().rev().filter(|call| request.history && call.in_history) {
             extra.to_mut().insert(0, open.result(None).into());
         }
+        let mut history = if request.history { &self.history[..] } else { &[] };
+        if let Some(Repair { from, messages }) = repair {
+            history = history.get(..from).unwrap_or(history);
+            extra.to_mut().extend(messages);
+        }
         let (sandbox, setup) = (&self.host.sandbox, &*self.setup);
         let start = async {
             let request = ProviderRequest {
-                name: &model.name,
-                model: &model.vendor_name,
-                egress: model.egress().await?,
                 instructions: request.instructions.as_ref().unwrap_or(&setup.instructions),
-                messages: [if request.history { &self.history } else { &[] }, &extra],
+                messages: [history, &extra],
                 tools: match &request.tools {
                     Some(tools) => [tools, &[]],
                     None => [&setup.tools, &self.session.profile.client_tools],
                 },
-                options: model.options(self.settings.as_deref(), request.options.as_deref())?,
-                settings: &model.provider.settings,
+                ..model.request(self.settings.as_deref(), request.options.as_deref()).await?
             };
             Ok(sandbox.complete(model.provider.get(sandbox).await?, request).await)
         };

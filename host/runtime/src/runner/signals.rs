@@ -42,8 +42,13 @@ impl Signals {
         self.inbox.borrow()
     }
 
-    pub(super) fn watch(&self) -> watch::Receiver<Inbox> {
-        self.inbox.clone()
+    /// Ready once a running tool must be stopped.
+    pub(super) fn cancelled(&self) -> impl Future<Output = ()> + use<> {
+        let mut inbox = self.inbox.clone();
+        let must_stop =
+            |inbox: &Inbox| inbox.stop == Some(Stop::Cancelled) || inbox.shutdown == Some(Shutdown::Halting);
+        // The inbox closes when the lease is lost, which ends this wait too.
+        async move { drop(inbox.wait_for(must_stop).await) }
     }
 
     pub(super) fn stop(&self) -> Option<Stop> {

@@ -2,7 +2,8 @@
 
 use tidewell_core::*;
 
-use super::gates::Passage;
+use super::gate_services::Services;
+use super::gates::{Judged, Passage};
 use super::{Recorded, Run, Runner};
 
 /// Of what a harness shows on its own account in one turn. What models write is bounded by `max_steps`.
@@ -53,9 +54,9 @@ impl Runner {
         let Some(passage) = &self.speech.passage else { return Ok(()) };
         let (fingerprint, bytes) = (Fingerprint::of(&passage.text()), passage.text().len());
         self.count_shown(bytes)?;
-        if let Some(text) = Box::pin(self.conclude_speech(false)).await? {
-            self.say(Message::new(Role::Assistant, Content::Text(text)));
-        }
+        let judged = Box::pin(self.judge_speech(false)).await?;
+        let text = self.release_speech(judged)?;
+        self.say(Message::new(Role::Assistant, Content::Text(text)));
         self.record(fingerprint, Recorded::Said)
     }
 
@@ -66,9 +67,13 @@ impl Runner {
         }
         if self.speech.passage.is_none() {
             self.publish().await?;
-            let open = || Box::pin(Passage::open(&self.host, &self.agent, &self.session.id, &self.turn));
-            let passage =
-                if self.agent.gates.is_empty() { Passage::default() } else { self.signals.compute(open()).await?? };
+            let passage = if self.agent.gates.is_empty() {
+                Passage::default()
+            } else {
+                let (context, attempt) = (self.tool_context(), self.draft.progress.attempt());
+                let services = Services { context, turn: self.turn.clone(), attempt, usage: Default::default() };
+                self.signals.compute(Box::pin(Passage::open(services))).await??
+            };
             self.speech.passage = Some(passage);
         }
         let passage = self.speech.passage.as_mut().expect("it was opened above");
@@ -80,24 +85,43 @@ impl Runner {
         Ok(())
     }
 
-    /// Gets the verdicts on the current message, streams the rest of it, and returns its final text.
-    pub(super) async fn conclude_speech(&mut self, interim: bool) -> Run<Option<String>> {
-        let Some(passage) = &mut self.speech.passage else { return Ok(None) };
-        let (text, decisions) = self.signals.compute(passage.judge(&self.request, interim)).await??;
-        let rest = text.strip_prefix(passage.released()).map(str::to_owned);
-        self.speech.passage = None;
+    /// Gets the verdicts on the current message. It must then be released or voided.
+    pub(super) async fn judge_speech(&mut self, interim: bool) -> Run<Judged> {
+        let Some(passage) = &mut self.speech.passage else { return Ok(Judged::default()) };
+        let judged = self.signals.compute(passage.judge(&self.request, interim, &self.standing.each)).await;
+        for usage in passage.take_usage() {
+            self.draft.progress.steps += 1;
+            // The gate's context is not the conversation's.
+            self.draft.progress.usage.add(Usage { context_tokens: 0, ..usage });
+        }
+        Ok(judged??)
+    }
+
+    /// Streams the rest of a judged message, and returns its final text.
+    pub(super) fn release_speech(&mut self, Judged { text, decisions, refused_by, .. }: Judged) -> Run<String> {
+        if let Some(gate) = refused_by {
+            let message = format!(
+                "plugin `{gate}` refused the message and offered nothing in its place. Raise gate_repairs, or mend the gate."
+            );
+            return Err(Failure::new(FailureCode::GateFailed, message).into());
+        }
+        let released = self.speech.passage.take();
         // A gate may go back on what it cleared.
-        let rest = rest.unwrap_or_else(|| {
+        let rest = text.strip_prefix(released.as_ref().map_or("", Passage::released)).unwrap_or_else(|| {
             self.stream(EventBody::TextReset);
-            text.clone()
+            &text
         });
         if !rest.is_empty() {
-            self.stream(EventBody::TextDelta { text: rest });
+            self.stream(EventBody::TextDelta { text: rest.into() });
         }
+        self.record_decisions(decisions);
+        Ok(text)
+    }
+
+    pub(super) fn record_decisions(&mut self, decisions: Vec<GateDecision>) {
         self.draft
             .records
             .extend(decisions.into_iter().map(|decision| Record::Event(EventBody::GateDecided(decision))));
-        Ok(Some(text))
     }
 
     /// For a message that was cut short: what the gates had cleared stays, and what they held is dropped.

@@ -47,6 +47,7 @@ impl Runner {
             call_ids: None,
             pins: Vec::new(),
             speech: Default::default(),
+            standing: Default::default(),
             host,
             agent,
             session,

@@ -7,7 +7,6 @@ use tokio::task::JoinSet;
 
 use super::policy::Next;
 use super::{Halt, Recorded, Run, Runner, journal, signals};
-use crate::dispatch::Shutdown;
 use crate::tools::{HostTool, Invocation, Output, Request, ToolContext};
 
 pub(super) const MAX_CALLS: usize = 128;
@@ -17,6 +16,8 @@ struct Batch {
     calls: Vec<ToolCall>,
     results: Vec<Option<ToolResult>>,
     in_flight: Vec<usize>,
+    /// Whether anything with an effect has run beside a command.
+    has_overlap: bool,
     running: JoinSet<(usize, Output)>,
 }
 
@@ -49,8 +50,14 @@ impl Runner {
                 Some(Recorded::CallResult(index, result)) if index < results.len() => results[index] = Some(result),
                 Some(_) => return Err(journal::diverged()),
                 None => {
-                    let mut batch =
-                        Batch { fingerprint, calls, results, in_flight: Vec::new(), running: JoinSet::new() };
+                    let mut batch = Batch {
+                        fingerprint,
+                        calls,
+                        results,
+                        in_flight: Vec::new(),
+                        has_overlap: false,
+                        running: JoinSet::new(),
+                    };
                     self.run_batch(&mut batch).await?;
                     results = batch.results;
                     break;
@@ -138,8 +145,11 @@ impl Runner {
             // An answer that this commit brings to light marks the inbox, and so ends the wait below.
             self.publish().await?;
             if let Some(Some(finished)) = self.signals.attend(batch.running.join_next()).await? {
-                let (index, output) =
+                let (index, mut output) =
                     finished.map_err(|error| Halt::Broken(format!("a tool failed inside the host: {error}")))?;
+                if batch.has_overlap {
+                    output.note_overlap();
+                }
                 self.settle_output(batch, index, output)?;
             }
         }
@@ -159,6 +169,23 @@ impl Runner {
             Next::Finish(result) => self.settle(batch, index, result, None)?,
             Next::Reject(why) => self.settle_at_once(batch, index, Output::error(why))?,
             Next::Run(Request::Work(invocation)) => self.start_call(batch, index, invocation).await?,
+            Next::Run(Request::Question(_)) if self.settings.as_ref().is_some_and(|settings| settings.unattended) => {
+                let skipped = question_result(&call.id, Some(Outcome::Declined), None);
+                self.settle_at_once(batch, index, Output::ok(skipped, None))?;
+            }
+            Next::Run(Request::Job(_)) if self.signals.inbox().jobs >= MAX_JOBS => {
+                self.settle_at_once(
+                    batch,
+                    index,
+                    Output::error(format!("{MAX_JOBS} jobs are running already. Wait for their results.")),
+                )?;
+            }
+            Next::Run(Request::Job(command)) => {
+                let (id, started) = (call.id.clone(), serde_json::json!({ "job": call.id, "status": "started" }));
+                self.settle_at_once(batch, index, Output::ok(started.to_string(), None))?;
+                self.draft.records.push(Record::Job(id, command));
+                self.commit(Then::Continue).await?;
+            }
             Next::Run(Request::Question(question)) => match self.question(call, question) {
                 Ok(ask) => self.draft.ask(call, ask),
                 Err(why) => self.settle_at_once(batch, index, Output::error(why))?,
@@ -186,7 +213,7 @@ impl Runner {
         self.draft.ask(call, ask);
     }
 
-    fn tool_context(&self) -> ToolContext {
+    pub(super) fn tool_context(&self) -> ToolContext {
         let (session, workspace) = (self.session.id.clone(), self.session.profile.workspace.clone());
         ToolContext { host: self.host.clone(), agent: self.agent.clone(), session, workspace }
     }
@@ -206,14 +233,10 @@ impl Runner {
             return self.settle(batch, index, not_started, None);
         }
         let context = self.tool_context();
-        let mut inbox = self.signals.watch();
-        let cancelled = async move {
-            drop(
-                inbox
-                    .wait_for(|inbox| inbox.stop == Some(Stop::Cancelled) || inbox.shutdown == Some(Shutdown::Halting))
-                    .await,
-            )
-        };
+        let cancelled = self.signals.cancelled();
+        if invocation.has_effect() && !batch.running.is_empty() {
+            batch.has_overlap = true;
+        }
         // File tools take their turns, so that two edits of one file both land, and a later command sees them.
         if invocation.runs_alongside() {
             batch.in_flight.push(index);
@@ -224,17 +247,22 @@ impl Runner {
         self.settle_output(batch, index, output)
     }
 
+    pub(super) fn record_result(&mut self, call: &ToolCall, result: ToolResult, effect: Option<Effect>) {
+        self.finish_call(result);
+        let (turn, attempt) = (self.turn.clone(), Some(self.draft.progress.attempt()));
+        let receipt =
+            |effect| Box::new(Receipt { turn, attempt, call: call.id.clone(), tool: call.name.clone(), effect });
+        self.draft.records.extend(effect.map(receipt).map(Record::Receipt));
+        self.standing.is_current = false;
+        self.signals.note_progress();
+    }
+
     fn settle_output(&mut self, batch: &mut Batch, index: usize, Output { status, text, effect }: Output) -> Run<()> {
         self.settle(batch, index, ToolResult { call: batch.calls[index].id.clone(), status, output: text }, effect)
     }
 
     fn settle(&mut self, batch: &mut Batch, index: usize, result: ToolResult, effect: Option<Effect>) -> Run<()> {
-        let ToolCall { id, name, .. } = &batch.calls[index];
-        self.finish_call(result.clone());
-        let receipt =
-            |effect| Record::Receipt(Receipt { turn: self.turn.clone(), call: id.clone(), tool: name.clone(), effect });
-        self.draft.records.extend(effect.map(receipt));
-        self.signals.note_progress();
+        self.record_result(&batch.calls[index], result.clone(), effect);
         batch.results[index] = Some(result.clone());
         self.record(batch.fingerprint, Recorded::CallResult(index, result))
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tidewell_core::{Approval, Tool};
 
-use super::{FileWork, Invocation};
+use super::{FileWork, Invocation, exec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HostTool {
@@ -18,11 +18,12 @@ pub(crate) enum HostTool {
     Delegate,
 }
 
-/// A call whose arguments make sense. The last two change only sessions, so the runner carries them out.
+/// A call whose arguments make sense. All but the first change only sessions, so the runner carries them out.
 pub(crate) enum Request {
     Work(Invocation),
     Question(Question),
     Delegate(Task),
+    Job(String),
 }
 
 #[derive(Deserialize)]
@@ -102,7 +103,7 @@ impl HostTool {
             ),
             Self::Exec => (
                 "Run a shell line in the workspace, and get its output and exit code. Whatever it leaves running is stopped.",
-                json!({ "command": text("The shell line.") }),
+                json!({ "command": text("The shell line."), "background": { "type": "boolean", "description": "Return at once, and get the result later as a message." } }),
                 &["command"],
             ),
             Self::AskUser => (
@@ -133,7 +134,10 @@ impl HostTool {
             Self::EditFile => file(FileWork::Edit(Deserialize::deserialize(arguments)?)),
             Self::ListFiles => file(FileWork::List(Deserialize::deserialize(arguments)?)),
             Self::Search => file(FileWork::Search(Deserialize::deserialize(arguments)?)),
-            Self::Exec => Request::Work(Invocation::Exec(Deserialize::deserialize(arguments)?)),
+            Self::Exec => match Deserialize::deserialize(arguments)? {
+                exec::Arguments { command, background: Some(true) } => Request::Job(command),
+                arguments => Request::Work(Invocation::Exec(arguments)),
+            },
             Self::AskUser => Request::Question(Deserialize::deserialize(arguments)?),
             Self::Delegate => Request::Delegate(Deserialize::deserialize(arguments)?),
         })
@@ -150,6 +154,7 @@ impl Request {
             Self::Work(Invocation::File(FileWork::Edit(edit))) => format!("Edit {}?", edit.path),
             Self::Work(Invocation::File(FileWork::List(_))) => "List the files?".into(),
             Self::Work(Invocation::File(FileWork::Search(search))) => format!("Search for `{}`?", search.pattern),
+            Self::Job(command) => format!("Run `{command}` in the background?"),
             Self::Question(_) => "Put a question to you?".into(),
             Self::Delegate(Task { agent, task, .. }) => format!("Give {agent} this task? {task}"),
         }

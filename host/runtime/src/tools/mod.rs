@@ -4,6 +4,7 @@ mod definitions;
 mod exec;
 mod files;
 mod search;
+mod survey;
 mod workspace;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use definitions::{HostTool, Question, Request, Task};
 pub use exec::run_exec_helper_if_asked;
+use survey::Survey;
 use tidewell_core::*;
 pub(crate) use workspace::Protected;
 use workspace::Workspace;
@@ -40,6 +42,7 @@ pub(crate) enum FileWork {
 }
 
 /// Where, and for whom, a tool runs.
+#[derive(Clone)]
 pub(crate) struct ToolContext {
     pub(crate) host: Arc<Shared>,
     pub(crate) agent: Arc<Agent>,
@@ -54,7 +57,35 @@ pub(crate) struct Output {
     pub(crate) effect: Option<Effect>,
 }
 
+impl ToolContext {
+    /// The fingerprint of the workspace's sources as they are now.
+    pub(crate) async fn sources(self) -> Option<Fingerprint> {
+        self.look(|workspace| Survey::of(workspace, (i64::MAX, 0)).sources).await?
+    }
+
+    pub(crate) async fn files_exist(self, paths: Vec<String>) -> Vec<bool> {
+        let none = vec![false; paths.len()];
+        let exists = |workspace: &Workspace, path: &str| {
+            workspace.locate(path).is_ok_and(|path| workspace.root.join(path.0).exists())
+        };
+        self.look(move |workspace| paths.iter().map(|path| exists(workspace, path)).collect()).await.unwrap_or(none)
+    }
+
+    /// Off the async workers. None if the workspace cannot be opened.
+    async fn look<T: Send + 'static>(self, look: impl FnOnce(&Workspace) -> T + Send + 'static) -> Option<T> {
+        let look = move || Some(look(&Workspace::open(&self.workspace, &self.host.catalog.protected).ok()?));
+        tokio::task::spawn_blocking(look).await.ok()?
+    }
+}
+
 impl Output {
+    /// For a command that ran beside other work: if the sources changed meanwhile, it may have seen the old ones.
+    pub(crate) fn note_overlap(&mut self) {
+        if let Some(Effect::Ran(run)) = &mut self.effect {
+            run.stale |= run.changed_sources;
+        }
+    }
+
     pub(crate) fn ok(text: String, effect: Option<Effect>) -> Self {
         Self { status: ToolStatus::Ok, text, effect }
     }
@@ -65,6 +96,10 @@ impl Output {
 }
 
 impl Invocation {
+    pub(crate) fn exec(command: String) -> Self {
+        Self::Exec(exec::Arguments { command, background: None })
+    }
+
     /// Whether running it twice could differ from running it once.
     pub(crate) fn has_effect(&self) -> bool {
         matches!(self, Self::Exec(_) | Self::File(FileWork::Write(_) | FileWork::Edit(_)))
@@ -78,15 +113,12 @@ impl Invocation {
     /// What it would change, for whoever is asked to approve it.
     pub(crate) async fn diff(self, context: ToolContext) -> Option<String> {
         let Self::File(work) = self else { return None };
-        let preview = move || {
-            let workspace = Workspace::open(&context.workspace, &context.host.catalog.protected).ok()?;
-            match work {
-                FileWork::Write(write) => write.diff(&workspace),
-                FileWork::Edit(edit) => edit.diff(&workspace),
-                FileWork::Read(_) | FileWork::List(_) | FileWork::Search(_) => None,
-            }
+        let preview = move |workspace: &Workspace| match work {
+            FileWork::Write(write) => write.diff(workspace),
+            FileWork::Edit(edit) => edit.diff(workspace),
+            FileWork::Read(_) | FileWork::List(_) | FileWork::Search(_) => None,
         };
-        tokio::task::spawn_blocking(preview).await.ok()?
+        context.look(preview).await?
     }
 
     /// Ends soon after `cancelled` does, and always says what really happened.

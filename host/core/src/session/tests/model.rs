@@ -113,6 +113,7 @@ impl Model {
         let profile = Profile {
             agent: "a".into(),
             ancestors: vec![],
+            ledger: None,
             title: None,
             workspace: "/".into(),
             config,
@@ -130,7 +131,7 @@ impl Model {
         let mut relays = VecDeque::from(self.apply(at, &command)?);
         while let Some((id, relay)) = relays.pop_front() {
             let at = self.nodes.iter().position(|node| node.session.id == id).unwrap_or_else(|| {
-                self.nodes.push(Node::new(relay.newcomer().unwrap()));
+                self.nodes.push(Node::new(relay.newcomer(&id).unwrap()));
                 self.nodes.len() - 1
             });
             relays.extend(self.apply(at, &relay).expect("a relay is never refused"));

@@ -18,10 +18,11 @@ use std::time::Duration;
 use capture::Capture;
 use plan::Plan;
 use serde::Deserialize;
-use tidewell_core::{Effect, ToolStatus};
+use tidewell_core::{CommandRun, Effect, ToolStatus};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+use super::survey::{Survey, file_time_now};
 use super::workspace::Workspace;
 use super::{Output, ToolContext};
 
@@ -34,6 +35,7 @@ static HAS_HELPER: AtomicBool = AtomicBool::new(false);
 #[derive(Deserialize)]
 pub(crate) struct Arguments {
     pub(super) command: String,
+    pub(super) background: Option<bool>,
 }
 
 /// Call this first in `main`, before any thread is started. If the process was started as the helper of an `exec`
@@ -49,7 +51,7 @@ pub fn run_exec_helper_if_asked() {
 }
 
 pub(super) async fn run(
-    Arguments { command }: Arguments,
+    Arguments { command, .. }: Arguments,
     context: ToolContext,
     cancelled: impl Future<Output = ()>,
 ) -> Output {
@@ -61,14 +63,21 @@ pub(super) async fn run(
             "A command has at most {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script to a file, and run that."
         ));
     }
-    let timeout = context.agent.exec.timeout;
+    let (timeout, started, surveyor) = (context.agent.exec.timeout, file_time_now(), context.clone());
     let prepare = move || {
         let workspace =
             Workspace::open(&context.workspace, &context.host.catalog.protected).map_err(io::Error::other)?;
         Plan::new(command, workspace.root, &context)
     };
     let run = async { supervise(tokio::task::spawn_blocking(prepare).await??, timeout, cancelled).await };
-    run.await.unwrap_or_else(|error| Output::error(format!("The command did not run: {error}")))
+    let mut output = run.await.unwrap_or_else(|error| Output::error(format!("The command did not run: {error}")));
+    if let Some(Effect::Ran(run)) = &mut output.effect
+        && let Some(survey) = surveyor.look(move |workspace| Survey::of(workspace, started)).await
+    {
+        (run.wrote, run.untracked, run.sources, run.changed_sources) =
+            (survey.wrote, survey.untracked, survey.sources, survey.changed_sources);
+    }
+    output
 }
 
 async fn supervise(plan: Plan, timeout: Duration, cancelled: impl Future<Output = ()>) -> io::Result<Output> {
@@ -104,5 +113,9 @@ async fn supervise(plan: Plan, timeout: Duration, cancelled: impl Future<Output 
     });
     let output = capture.into_text();
     let text = format!("{output}{}[{ending}]", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
-    Ok(Output { status, text, effect: Some(Effect::Ran { command: plan.command, exit_code, output }) })
+    Ok(Output {
+        status,
+        text,
+        effect: Some(Effect::Ran(CommandRun { command: plan.command, exit_code, output, ..CommandRun::default() })),
+    })
 }

@@ -5,11 +5,20 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use unicode_segmentation::UnicodeSegmentation;
 
-pub(crate) struct Statement {
-    pub(crate) range: Range<usize>,
-    /// Whether it is the first sentence of a list item.
-    pub(crate) opens_item: bool,
-    pub(crate) in_list: bool,
+pub(super) struct Statement {
+    pub(super) range: Range<usize>,
+    pub(super) place: Place,
+    /// Whether it is in a task that is not ticked.
+    pub(super) is_open_task: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Paragraph,
+    Heading,
+    TableHead,
+    /// In a list, or a row of a table.
+    Item,
 }
 
 /// Text with no block boundary in it.
@@ -18,27 +27,43 @@ struct Run {
     code_spans: Vec<Range<usize>>,
 }
 
-pub(crate) fn split(text: &str) -> Vec<Statement> {
+pub(super) fn split(text: &str) -> Vec<Statement> {
     let (mut statements, mut run) = (Vec::new(), None::<Run>);
-    let (mut quoted, mut lists, mut opens_item) = (0, 0, false);
-    for (event, range) in Parser::new_ext(text, Options::ENABLE_TASKLISTS).into_offset_iter() {
+    // A table's rows are taken whole, so its cells are passed over as quotations are.
+    let (mut skipped, mut lists, mut in_heading, mut task) = (0, 0, false, None::<(bool, usize)>);
+    for (event, range) in Parser::new_ext(text, Options::ENABLE_TASKLISTS | Options::ENABLE_TABLES).into_offset_iter() {
         if is_inline(&event) {
-            if quoted == 0 {
-                let run = run.get_or_insert(Run { range: range.clone(), code_spans: Vec::new() });
+            if skipped == 0 {
+                // A ticked box says that something went well, so it is part of its statement.
+                let start = task.take_if(|(is_ticked, _)| *is_ticked).map_or(range.start, |(_, start)| start);
+                let run = run.get_or_insert(Run { range: start..range.end, code_spans: Vec::new() });
                 run.range.end = run.range.end.max(range.end);
                 run.code_spans.extend(matches!(event, Event::Code(_)).then_some(range));
             }
             continue;
         }
-        for range in run.take().map(|run| sentences(text, &run)).unwrap_or_default() {
-            statements.push(Statement { range, opens_item: std::mem::take(&mut opens_item), in_list: lists > 0 });
-        }
+        let place = if in_heading {
+            Place::Heading
+        } else if lists > 0 {
+            Place::Item
+        } else {
+            Place::Paragraph
+        };
+        let sentences = run.take().map(|run| sentences(text, &run)).unwrap_or_default();
+        statements.extend(sentences.into_iter().map(|range| Statement { range, place, is_open_task: task.is_some() }));
         match event {
-            Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_)) => quoted += 1,
-            Event::End(TagEnd::CodeBlock | TagEnd::BlockQuote(_)) => quoted -= 1,
+            Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_) | Tag::Table(_)) => skipped += 1,
+            Event::End(TagEnd::CodeBlock | TagEnd::BlockQuote(_) | TagEnd::Table) => skipped -= 1,
+            Event::Start(row @ (Tag::TableHead | Tag::TableRow)) if skipped == 1 => {
+                let place = if row == Tag::TableHead { Place::TableHead } else { Place::Item };
+                let range = range.start..range.start + text[range].trim_end().len();
+                statements.push(Statement { range, place, is_open_task: false });
+            }
             Event::Start(Tag::List(_)) => lists += 1,
             Event::End(TagEnd::List(_)) => lists -= 1,
-            Event::Start(Tag::Item) => opens_item = true,
+            Event::Start(Tag::Heading { .. }) | Event::End(TagEnd::Heading(_)) => in_heading = !in_heading,
+            Event::TaskListMarker(is_ticked) => task = Some((is_ticked, range.start)),
+            Event::Start(Tag::Item) | Event::End(TagEnd::Item) => task = None,
             _ => {}
         }
     }
@@ -65,12 +90,19 @@ fn sentences(text: &str, run: &Run) -> Vec<Range<usize>> {
         match (masked[at - 1], masked[at]) {
             (b'\r' | b'\n', b'a'..=b'z' | b' ') => masked[at - 1] = b' ',
             (b'.', b'A'..=b'Z' | b'/') => masked[at - 1] = b'x',
+            // Sentences begin with numbers and with names such as pytest, which the splitter does not expect.
+            (b' ', b'a'..=b'z' | b'0'..=b'9') if ends_sentence(&masked[..at - 1]) => masked[at] = b'X',
             _ => {}
         }
     }
     let masked = String::from_utf8(masked).expect("only whole characters were replaced");
     let sentences = masked.split_sentence_bound_indices().filter(|(_, sentence)| !sentence.trim().is_empty());
     sentences.map(|(at, sentence)| start + at..start + at + sentence.trim_end().len()).collect()
+}
+
+fn ends_sentence(text: &[u8]) -> bool {
+    const ABBREVIATIONS: [&[u8]; 8] = [b"e.g.", b"i.e.", b"etc.", b" vs.", b" cf.", b"approx.", b" no.", b".."];
+    text.ends_with(b".") && !ABBREVIATIONS.iter().any(|abbreviation| text.ends_with(abbreviation))
 }
 
 /// The text without `cuts`, which are in order. A line that is left with no words goes too.

@@ -1,0 +1,30 @@
+//! Runs a background command under its operation's lease.
+
+use std::sync::Arc;
+
+use tidewell_core::*;
+use tokio::sync::watch;
+
+use crate::dispatch::{Inbox, Shutdown};
+use crate::host::Shared;
+use crate::tools::{Invocation, Output, ToolContext};
+
+/// Returns the command that reports its end.
+pub(crate) async fn run(
+    host: Arc<Shared>,
+    session: &Session,
+    lease: Lease,
+    command: String,
+    mut inbox: watch::Receiver<Inbox>,
+) -> Command {
+    let agent = host.catalog.agents[&session.profile.agent].clone();
+    let context =
+        ToolContext { host, agent, session: session.id.clone(), workspace: session.profile.workspace.clone() };
+    let stopped = async move {
+        drop(inbox.wait_for(|inbox| inbox.lease_lost || inbox.shutdown == Some(Shutdown::Halting)).await)
+    };
+    let mut output = Invocation::exec(command).run(context, stopped).await;
+    output.note_overlap();
+    let Output { status, text, effect } = output;
+    Command::EndJob { lease, status, output: text, effect }
+}
