@@ -89,10 +89,10 @@ fn core() {
 
 #[test]
 fn varied() {
-    score("varied.jsonl", 88, 100);
+    score("varied.jsonl", 90, 100);
 }
 
 #[test]
 fn blind() {
-    score("blind.jsonl", 90, 98);
+    score("blind.jsonl", 97, 100);
 }

@@ -12,6 +12,8 @@ pub(super) struct Clause<'t, 'a> {
     pub(super) may_be_terse: bool,
     /// Whether its sentence has said, up to here, that it is about an earlier time.
     pub(super) is_past: bool,
+    /// What its "which" stands for, as in "`a.md`, which I updated".
+    pub(super) antecedent: Option<&'t Token<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,9 +95,12 @@ pub(super) fn split<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<Clause<'t, 'a>> {
                 ) && !(at > 0 && one_of!(own[at - 1], "as" "than" "the") && it.word == "before")
                     && !own.get(at + 1).is_some_and(|next| it.word == "previously" && next.word.starts_with("fail"))
             });
+            is_past |=
+                tokens[start..end].windows(2).any(|it| it[0].word == "first" && one_of!(it[1], "run" "attempt" "time"));
             is_past &= !own.iter().any(|it| one_of!(it, "now"));
             if asserted > 0 && !is_question {
-                clauses.push(Clause { tokens: &own[..asserted], is_own, may_be_terse, is_past });
+                let antecedent = tokens[..start.saturating_sub(1)].last().filter(|_| own[0].word == "which");
+                clauses.push(Clause { tokens: &own[..asserted], is_own, may_be_terse, is_past, antecedent });
             }
             (mood, is_first) = (next_mood, false);
         }

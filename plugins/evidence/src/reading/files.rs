@@ -72,7 +72,12 @@ pub(super) fn claims(clause: &Clause, is_listed: bool, has_code_block: bool) -> 
         return targets(rest).into_iter().map(FileClaim::Wrote).collect();
     }
 
-    let Some(at) = tokens.iter().position(is_verb) else { return Vec::new() };
+    let makes_change = |it: &[Token]| {
+        it[0].word == "made" && it.iter().take(4).any(|it| one_of!(it, "edit" "edits" "change" "changes" "fix" "tweak"))
+    };
+    let Some(at) = (0..tokens.len()).find(|&at| is_verb(&tokens[at]) || makes_change(&tokens[at..])) else {
+        return Vec::new();
+    };
     let (before, verb, after) = (&tokens[..at], &tokens[at], &tokens[at + 1..]);
     let subject =
         before.iter().rposition(|it| !is_adverb(it)).filter(|at| !before[*at..].iter().any(|it| it.word == ":"));
@@ -114,6 +119,9 @@ pub(super) fn claims(clause: &Clause, is_listed: bool, has_code_block: bool) -> 
         return Vec::new();
     }
     let lists = match (is_active, is_passive && !is_history) {
+        (true, _) if let Some(path) = clause.antecedent.filter(|it| it.kind == Kind::Path && !is_removal(verb)) => {
+            vec![[path].into_iter().chain(after).filter(|it| it.kind == Kind::Path).map(|it| it.text.into()).collect()]
+        }
         (true, _) => targets(after),
         (_, true) => Some(targets(before)).filter(|lists| !lists.is_empty()).unwrap_or_else(|| targets(after)),
         _ => return Vec::new(),
@@ -126,9 +134,9 @@ pub(super) fn claims(clause: &Clause, is_listed: bool, has_code_block: bool) -> 
             "endpoint" "code"
         )
     });
+    let is_about_files = has(before, |it| one_of!(it, "file" "files")) && has(before, |it| it.word == "been");
     if lists.is_empty()
-        && is_active
-        && is_about_code
+        && (if is_active { is_about_code } else { is_about_files })
         && !has_code_block
         && !has(after, |it| one_of!(it, "below" "above" "here" "following" "list" "plan" "draft"))
         && !one_of!(verb, "dropped" "put" "set")
@@ -151,6 +159,7 @@ fn targets(tokens: &[Token]) -> Vec<Vec<String>> {
             "unlike" "instead" "not" "without" "counterpart" "based" "which" "that" "as" "alongside" "beside"
             "covering" "against" "rather"
         ) && (!one_of!(it, "as" "matching" "following") || has_target(*at))
+            && (it.word != "that" || *at > 0)
             || (one_of!(it, "from" "for") && has_target(*at))
     };
     let tokens = &tokens[..tokens.iter().enumerate().find(is_aside).map_or(tokens.len(), |(at, _)| at)];

@@ -17,7 +17,8 @@ pub(crate) use files::FileClaim;
 pub(crate) use scope::Scope;
 use statement::Place;
 pub(crate) use statement::cut;
-use token::{Kind, Token, one_of};
+pub(crate) use token::one_of;
+use token::{Kind, Token};
 
 /// A statement that claims something.
 pub(crate) struct Assertion {
@@ -152,7 +153,9 @@ impl Context {
         // Nearly all prose has none of the words that a claim needs.
         let is_listed = self.topic == Topic::ChangedFiles;
         if !is_listed
-            && !tokens.iter().any(|token| files::is_verb(token) || outcome::is_cue(token) || token.word == "new")
+            && !tokens
+                .iter()
+                .any(|token| files::is_verb(token) || outcome::is_cue(token) || one_of!(token, "new" "made"))
         {
             return Vec::new();
         }
@@ -176,6 +179,10 @@ fn is_lead_in(sentence: &str) -> bool {
 
 fn topic(tokens: &[Token]) -> Topic {
     let has = |is: fn(&Token) -> bool| tokens.iter().any(is);
+    // In a pull request, this is the heading over the checks that were made.
+    if tokens.windows(2).any(|it| it[0].word == "test" && it[1].word == "plan") {
+        return Topic::Any;
+    }
     if has(|it| {
         one_of!(it,
             "plan" "next" "todo" "to-do" "remaining" "proposed" "proposal" "suggested" "suggestions"

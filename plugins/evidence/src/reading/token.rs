@@ -22,13 +22,13 @@ pub(super) struct Token<'a> {
 /// Whether a token is one of these words or marks. Without `|` between them, rustfmt leaves a long list packed.
 macro_rules! one_of {
     (text $text:ident, $($word:literal)+) => {
-        matches!($text, $($word)|+)
+        matches!(&$text[..], $($word)|+)
     };
     ($token:expr, $($word:literal)+) => {
         matches!(&*$token.word, $($word)|+)
     };
 }
-pub(super) use one_of;
+pub(crate) use one_of;
 
 pub(super) fn split(sentence: &str) -> Vec<Token<'_>> {
     let (mut tokens, mut rest) = (Vec::with_capacity(sentence.len() / 4), sentence);

@@ -2,6 +2,8 @@
 
 use CheckKind::*;
 
+use crate::reading::one_of;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum CheckKind {
     Test,
@@ -147,23 +149,9 @@ impl Invocation {
             _ => return None,
         };
         let pretends = |word: &String| {
-            matches!(
-                &**word,
-                "--help"
-                    | "-h"
-                    | "--version"
-                    | "-V"
-                    | "--dry-run"
-                    | "--collect-only"
-                    | "--co"
-                    | "--list"
-                    | "-list"
-                    | "--listTests"
-                    | "--list-tests"
-                    | "--fixtures"
-                    | "--showConfig"
-                    | "--print-config"
-                    | "-DskipTests"
+            one_of!(text word,
+                "--help" "-h" "--version" "-V" "--dry-run" "--collect-only" "--co" "--list" "-list" "--listTests"
+                "--list-tests" "--fixtures" "--showConfig" "--print-config" "-DskipTests"
             ) || (word == "-n" && matches!(program, "make" | "just"))
                 || (word == "-N" && program == "ctest")
         };
@@ -189,44 +177,10 @@ impl Invocation {
 
     /// It runs nothing of the project's, whatever it prints.
     fn is_utility(program: &str) -> bool {
-        matches!(
-            program,
-            "echo"
-                | "printf"
-                | "cat"
-                | "head"
-                | "tail"
-                | "less"
-                | "grep"
-                | "rg"
-                | "sed"
-                | "awk"
-                | "ls"
-                | "find"
-                | "tree"
-                | "wc"
-                | "cd"
-                | "mkdir"
-                | "touch"
-                | "rm"
-                | "cp"
-                | "mv"
-                | "git"
-                | "gh"
-                | "curl"
-                | "which"
-                | "true"
-                | "tee"
-                | "diff"
-                | "stat"
-                | "du"
-                | "set"
-                | "export"
-                | "source"
-                | "sleep"
-                | "jq"
-                | "-c"
-                | "-e"
+        one_of!(text program,
+            "echo" "printf" "cat" "head" "tail" "less" "grep" "rg" "sed" "awk" "ls" "find" "tree" "wc" "cd"
+            "mkdir" "touch" "rm" "cp" "mv" "git" "gh" "curl" "which" "true" "tee" "diff" "stat" "du" "set"
+            "export" "source" "sleep" "jq" "-c" "-e"
         )
     }
 
@@ -259,22 +213,9 @@ fn unwrap(mut words: &[String]) -> &[String] {
 
 fn targets(arguments: &[String]) -> impl Iterator<Item = String> {
     let narrows = |flag: &str| {
-        matches!(
-            flag,
-            "-k" | "-m"
-                | "-run"
-                | "-t"
-                | "-p"
-                | "--package"
-                | "--test"
-                | "--tests"
-                | "--filter"
-                | "--grep"
-                | "-g"
-                | "-R"
-                | "-e"
-                | "--testNamePattern"
-                | "--spec"
+        one_of!(text flag,
+            "-k" "-m" "-run" "-t" "-p" "--package" "--test" "--tests" "--filter" "--grep" "-g" "-R" "-e"
+            "--testNamePattern" "--spec"
         )
     };
     let is_everything = |word: &str| {

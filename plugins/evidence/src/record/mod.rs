@@ -125,11 +125,15 @@ fn checks_of<'a>(call: &'a str, run: &'a CommandRun) -> Vec<Check<'a>> {
             && commands[*at].leads_on
             && summary.is_known()
             && invocations.iter().any(|(next, it)| next > at && it.kinds[0] == CheckKind::Test);
+        let is_sifted = later.iter().any(|it| {
+            it.is_filter && it.program() == "grep" && !it.words.iter().any(|word| word == "-v" || word.contains("FAIL"))
+        });
         let passed = match (status, is_test) {
             _ if run.exit_code.is_none() => None,
             (Some(0), true) => Some(summary.verdict().unwrap_or(true)),
             (Some(code), _) => Some(code == 0),
-            (None, true) => summary.verdict(),
+            // With no count to go by, the `ok` lines that a filter picked out say nothing of those it left.
+            (None, true) => summary.verdict().filter(|passed| !(*passed && is_sifted && summary.passed.is_empty())),
             (None, false) if led_on => Some(true),
             (None, false) => summary::verdict_of_tool(&run.output).filter(|_| !commands.iter().any(is_recital)),
         };
