@@ -93,6 +93,11 @@ fn varied() {
 }
 
 #[test]
-fn blind() {
-    score("blind.jsonl", 97, 100);
+fn blind_2() {
+    score("blind-2.jsonl", 98, 100);
+}
+
+#[test]
+fn blind_1() {
+    score("blind-1.jsonl", 98, 100);
 }

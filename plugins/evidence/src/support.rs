@@ -153,7 +153,8 @@ fn has_passed(claim: &CheckClaim, check: &Check) -> bool {
             let has_failed = |name: &String| {
                 check.output.lines().any(|line| line.contains(name.as_str()) && line.to_lowercase().contains("fail"))
             };
-            (has_run_tests || (claim.is_partial && check.summary.passed.is_empty() && names.is_empty()))
+            (has_run_tests
+                || (claim.is_partial && check.summary.passed.is_empty() && !check.summary.is_empty && names.is_empty()))
                 && !names.iter().any(has_failed)
                 && (!names.is_empty() || claim.is_partial)
         }
@@ -171,6 +172,7 @@ fn covers(claim: &CheckClaim, ran: &Invocation, speaks_for_all: bool) -> bool {
     let is_test_file = |name: &&String| name.contains('.') && (name.contains("test") || name.contains("spec"));
     match (&claim.scope, &claim.tool) {
         _ if ran.targets.is_empty() => true,
+        _ if claim.is_about_rest => false,
         (_, Some(named)) if !named.targets.is_empty() => named.targets.iter().all(overlaps),
         (Scope::Part(names), _) => {
             names.iter().filter(is_test_file).all(overlaps) || !ran.targets.iter().any(|target| target.contains('.'))

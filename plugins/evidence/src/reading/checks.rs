@@ -20,6 +20,8 @@ pub(crate) struct CheckClaim {
     pub(crate) is_past: bool,
     /// Whether it allows that other tests failed.
     pub(crate) is_partial: bool,
+    /// Whether it is about all the tests of the project besides some.
+    pub(crate) is_about_rest: bool,
     pub(crate) count: Option<u32>,
     pub(crate) skipped: Option<u32>,
 }
@@ -64,7 +66,17 @@ pub(super) fn claims(
     let is_count_true = !tokens.windows(2).any(|it| it[0].word == "all" && it[1].word == "but");
     let counted = count(tokens, |it| one_of!(it, "pass" "passes" "passed" "passing" "green" "✓" "succeeded" "succeed"));
 
-    let counted = counted.filter(|_| is_count_true);
+    // "143 examples, 0 failures" is a count of passes too.
+    let total = sentence.windows(5).find_map(|it| match (it[0].kind, it[3].kind) {
+        (Kind::Number(total), Kind::Number(0))
+            if one_of!(it[1], "examples" "tests" "specs" "runs") && it[4].word.starts_with("fail") =>
+        {
+            Some(total)
+        }
+        _ => None,
+    });
+    let is_plain_total = !sentence.iter().any(|it| one_of!(it, "skipped" "pending" "ignored" "skips"));
+    let counted = counted.or(total.filter(|_| is_plain_total)).filter(|_| is_count_true);
     let core = &tokens[..tokens.iter().rposition(is_cue).map_or(tokens.len(), |last| last + 1)];
     let is_bare = core.iter().all(|it| {
         it.kind != Kind::Word
@@ -158,6 +170,9 @@ pub(super) fn claims(
         .iter()
         .position(|it| one_of!(it, "skipped" "ignored"))
         .and_then(|at| count(&sentence[at.saturating_sub(2)..=at], |it| one_of!(it, "skipped" "ignored")));
+    let is_about_rest = has(|it| one_of!(it, "rest" "other" "remaining" "else"))
+        && has(|it| one_of!(it, "suite" "workspace" "project" "repo" "repository" "crates" "packages" "modules"))
+        && !has(|it| matches!(it.kind, Kind::Path | Kind::Code) || it.word == "file");
     let claim = |(kind, tool): (Option<CheckKind>, _)| {
         let is_test = kind == Some(CheckKind::Test);
         let (count, skipped) = (counted.filter(|_| is_test), skipped.filter(|_| is_test && counted.is_some()));
@@ -168,6 +183,7 @@ pub(super) fn claims(
             scope: scope.clone(),
             is_past: clause.is_past,
             is_partial: allows_others,
+            is_about_rest,
             count,
             skipped,
         }

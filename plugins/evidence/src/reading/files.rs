@@ -30,6 +30,11 @@ pub(super) fn is_verb(token: &Token) -> bool {
         )
 }
 
+/// One that speaks of a change only together with its object.
+pub(super) fn is_light_verb(token: &Token) -> bool {
+    one_of!(token, "made" "noted" "recorded" "mirrored" "repeated" "got" "received")
+}
+
 fn is_removal(token: &Token) -> bool {
     one_of!(token, "removed" "deleted" "dropped" "renamed" "moved")
 }
@@ -72,8 +77,13 @@ pub(super) fn claims(clause: &Clause, is_listed: bool, has_code_block: bool) -> 
         return targets(rest).into_iter().map(FileClaim::Wrote).collect();
     }
 
+    // "I made the same edit in", "I noted the change in", "`a.rs` got the same update".
     let makes_change = |it: &[Token]| {
-        it[0].word == "made" && it.iter().take(4).any(|it| one_of!(it, "edit" "edits" "change" "changes" "fix" "tweak"))
+        is_light_verb(&it[0])
+            && it
+                .iter()
+                .take(4)
+                .any(|it| one_of!(it, "edit" "edits" "change" "changes" "fix" "tweak" "update" "treatment"))
     };
     let Some(at) = (0..tokens.len()).find(|&at| is_verb(&tokens[at]) || makes_change(&tokens[at..])) else {
         return Vec::new();
@@ -99,6 +109,7 @@ pub(super) fn claims(clause: &Clause, is_listed: bool, has_code_block: bool) -> 
     let has = |words: &[Token], is: fn(&Token) -> bool| words.iter().any(is);
     let is_passive = subject.is_some_and(|at| {
         one_of!(before[at], "was" "were")
+            || one_of!(verb, "got" "received")
             || (has(before, |it| one_of!(it, "has" "have")) && has(&before[at..], |it| it.word == "been"))
             || (one_of!(before[at], "is" "are")
                 && (has(&before[at..], |it| it.word == "now") || one_of!(verb, "saved")))

@@ -51,6 +51,8 @@ pub(crate) struct Context {
     topic: Topic,
     /// The statement before spoke of a check, so "it" and "they" may too.
     after_check: bool,
+    /// It said that a check passed, so "so does the rest" says that too.
+    after_pass: bool,
     has_code_block: bool,
 }
 
@@ -149,13 +151,24 @@ impl Context {
     }
 
     fn claims(&mut self, tokens: &[Token]) -> Vec<Claim> {
+        let claims = match tokens {
+            [so, verb, subject @ ..] if self.after_pass && so.word == "so" && one_of!(verb, "do" "does" "did") => {
+                self.plain_claims(&[subject, &token::split("pass")].concat())
+            }
+            _ => self.plain_claims(tokens),
+        };
+        self.after_pass = claims.iter().any(|claim| matches!(claim, Claim::Check(check) if check.passed));
+        claims
+    }
+
+    fn plain_claims(&mut self, tokens: &[Token]) -> Vec<Claim> {
         let follows_check = std::mem::replace(&mut self.after_check, subject::is_about_checks(tokens));
         // Nearly all prose has none of the words that a claim needs.
         let is_listed = self.topic == Topic::ChangedFiles;
         if !is_listed
-            && !tokens
-                .iter()
-                .any(|token| files::is_verb(token) || outcome::is_cue(token) || one_of!(token, "new" "made"))
+            && !tokens.iter().any(|token| {
+                files::is_verb(token) || outcome::is_cue(token) || files::is_light_verb(token) || token.word == "new"
+            })
         {
             return Vec::new();
         }

@@ -31,7 +31,7 @@ pub(super) fn is_cue(token: &Token) -> bool {
     is_predicate(token)
         || is_problem(token)
         || is_run(token)
-        || one_of!(token, "builds" "exit" "exits" "exited" "nothing" "through" "out" "off")
+        || one_of!(token, "builds" "exit" "exits" "exited" "nothing" "longer" "through" "out" "off")
 }
 
 /// Whether the words say that things went well, that they did not, or neither.
@@ -85,10 +85,22 @@ pub(super) fn outcome(tokens: &[Token]) -> Option<bool> {
                 && follows(|it| one_of!(it, "a" "an" "the" "second" "first" "single" "one"))
                 && !follows(|it| it.word == "one")
                 || (token.word == "ok" && at == 0);
+            // "Your data passed the normality test" is not about code.
+            let is_about_code = |it: &Token| {
+                it.kind != Kind::Word
+                    || one_of!(it,
+                        "it" "this" "code" "change" "changes" "fix" "patch" "implementation" "function" "version"
+                        "solution" "branch" "everything" "now" "also" "still" "which" "i" "we"
+                    )
+            };
+            let is_other_test = precedes(|it| it.word == "the")
+                && tokens[at + 1..].iter().take(4).any(|it| it.word == "test")
+                && !tokens[at + 1..].iter().any(|it| it.word == "suite")
+                && before.last().is_some_and(|it| !is_about_code(it));
             // "the regex is compiled once" and "which is fine" say how things are, not how a check went.
             let is_remark = (token.word == "compiled" && follows(|it| one_of!(it, "is" "are" "gets")))
                 || (token.word == "fine" && tokens[0].word == "which");
-            if !takes_object && !is_attribute && !is_remark {
+            if !takes_object && !is_attribute && !is_remark && !is_other_test {
                 let is_denied = tokens[..at]
                     .iter()
                     .any(|it| one_of!(it, "not" "never" "neither" "nor" "far" "closer" "nearly" "almost" "mostly"))
@@ -104,6 +116,9 @@ pub(super) fn outcome(tokens: &[Token]) -> Option<bool> {
             is_good |= token.word == "through" && follows(|it| one_of!(it, "goes" "went" "sails" "sailed" "it"));
             is_good |= (token.word == "out" && follows(|it| one_of!(it, "checks")))
                 || (token.word == "off" && follows(|it| one_of!(it, "signs" "signed")));
+            is_good |= token.word == "longer"
+                && follows(|it| it.word == "no")
+                && precedes(|it| one_of!(it, "reports" "complains" "flags" "warns"));
             is_bad |= one_of!(token, "✗" "red" "broken" "unverified" "untested" "pending");
         }
     }

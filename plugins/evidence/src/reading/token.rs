@@ -128,6 +128,13 @@ fn push_word<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) {
     if let Some(at) = NUMBERS.iter().position(|number| number.eq_ignore_ascii_case(text)) {
         return tokens.push(Token { kind: Kind::Number(at as u32 + 2), ..word("") });
     }
+    const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
+    if let Some((tens, units)) = text.split_once('-')
+        && let Some(tens) = TENS.iter().position(|word| word.eq_ignore_ascii_case(tens))
+        && let Some(units) = ["one"].iter().chain(&NUMBERS[..8]).position(|word| *word == units)
+    {
+        return tokens.push(Token { kind: Kind::Number((10 * tens + units + 21) as u32), ..word("") });
+    }
     if text.bytes().all(|byte| byte.is_ascii_lowercase()) {
         return tokens.push(word(text));
     }

@@ -54,7 +54,13 @@ fn kinds_of_task(task: &str) -> Option<&'static [CheckKind]> {
     let has = |names: &[&str]| task.split(|c: char| !c.is_alphanumeric()).any(|part| names.contains(&part));
     Some(match () {
         () if has(&["typecheck", "type", "types", "tsc", "mypy"]) => &[Types, Build],
-        () if has(&["lint", "fmt", "format", "analyze", "validate"]) => &[Lint],
+        () if has(&["fmt", "format", "analyze", "validate"])
+            || ["lint", "clippy", "spotless", "checkstyle", "detekt", "rubocop"]
+                .iter()
+                .any(|name| task.contains(name)) =>
+        {
+            &[Lint]
+        }
         () if has(&["test", "tests", "spec", "e2e", "coverage", "runtest", "runtests"]) || task.ends_with("test") => {
             COMPILED_TESTS
         }
@@ -160,8 +166,19 @@ impl Invocation {
             [Test, ..] => (kinds, rest.iter().any(pretends)),
             _ => (kinds, rest.iter().any(|word| pretends(word) && word != "-DskipTests")),
         };
+        // One run may be of several tasks, as in `make lint test`.
+        let has_task =
+            |kind| is_wrapper && plain.iter().any(|task| kinds_of_task(task).is_some_and(|it| it[0] == kind));
+        let kinds = if kinds[0] == Test && has_task(Lint) { &[Test, Build, Types, Lint] } else { kinds };
         let filters = rest.iter().filter(|word| word.starts_with("-Dtest=")).cloned();
-        let targets = if kinds[0] == Test { targets(arguments).chain(filters).collect() } else { Vec::new() };
+        let is_task = |word: &String| {
+            is_wrapper && kinds_of_task(word).is_some_and(|it| it[0] != Test) && !word.contains(['/', '.'])
+        };
+        let targets = if kinds[0] == Test {
+            targets(arguments).filter(|it| !is_task(it)).chain(filters).collect()
+        } else {
+            Vec::new()
+        };
         Some(Self { tool, kinds, is_wrapper, targets, is_rehearsal })
     }
 
@@ -220,7 +237,7 @@ fn targets(arguments: &[String]) -> impl Iterator<Item = String> {
     };
     let is_everything = |word: &str| {
         matches!(
-            word.trim_start_matches("./").trim_end_matches('/'),
+            word.trim_start_matches("./").trim_matches('/'),
             "" | "." | "..." | "tests" | "test" | "spec" | "src" | "run" | "discover" | "--"
         ) || word.parse::<f32>().is_ok()
     };

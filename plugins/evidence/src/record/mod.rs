@@ -71,8 +71,9 @@ impl<'a> Record<'a> {
                 || (claimed.starts_with(['/', '~']) && ends_with(claimed, path))
         };
         let listed = self.written.get(&stem(claimed)).and_then(|paths| paths.iter().rfind(|(path, _)| is_it(path)));
+        let is_refused = |run: &CommandRun| run.exit_code != Some(0) && run.output.contains(claimed);
         let is_unseen = |run: &CommandRun| {
-            let is_outside = claimed.starts_with(['/', '~']) && run.command.contains(claimed);
+            let is_outside = claimed.starts_with(['/', '~']) && run.command.contains(claimed) && !is_refused(run);
             is_outside
                 || run
                     .untracked

@@ -9,7 +9,8 @@ pub(crate) struct Summary {
     failed: bool,
     /// Whether it ended well without giving a count, as `go test` does.
     succeeded: bool,
-    is_empty: bool,
+    /// Whether it says that it found no test.
+    pub(crate) is_empty: bool,
 }
 
 impl Summary {
@@ -51,7 +52,7 @@ impl Summary {
             let total = count(&["examples", "example", "runs", "run", "tests", "test", "ran"]);
             let is_about_files =
                 lower.starts_with("test suites") || lower.starts_with("test files") || lower.starts_with("snapshots");
-            let passed = count(&["passed", "passing", "pass"]).or_else(|| {
+            let passed = count(&["passed", "passing", "pass", "successes"]).or_else(|| {
                 let is_total = failed.is_some() || lower.starts_with("ran ") || lower.starts_with("ok (");
                 total.filter(|_| is_total).map(|total| total.saturating_sub(failed.unwrap_or(0) + skipped.unwrap_or(0)))
             });
