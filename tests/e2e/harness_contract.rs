@@ -159,7 +159,7 @@ fn a_harness_keeps_state_reads_history_and_makes_hidden_calls() {
     assert_eq!(session.turn("remember two").answer(), "one|remember one|3");
     let hidden = session.turn("aside");
     assert_eq!((hidden.deltas().as_str(), hidden.answer()), ("HELLO.", "HELLO."));
-    assert_eq!(world.model.requests()[0]["messages"], json!([{ "role": "user", "content": "psst" }]));
+    assert_eq!(world.model.requests()[0]["messages"], json!([{ "role": "user", "content": "psst, hush now" }]));
     session.turn("aside other").assert_failed("capability_denied", r#"grant = { models = ["other"] }"#);
 }
 

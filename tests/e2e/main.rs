@@ -5,6 +5,7 @@
 mod support;
 
 mod approvals;
+mod authoring;
 mod command_line;
 mod completion;
 mod config;
@@ -18,6 +19,7 @@ mod gates;
 mod harness_contract;
 mod headless;
 mod http_api;
+mod install;
 mod models;
 mod operations;
 mod processes;
@@ -28,4 +30,5 @@ mod sandbox;
 mod soak;
 mod storage;
 mod subagents;
+mod testkit;
 mod websocket;

@@ -75,6 +75,22 @@ pub(crate) fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) 
     }
 }
 
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// One compile cache serves all tests.
+pub(crate) fn plugin_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugin-cache")
+}
+
+/// A bundled plugin, a fixture or a Rust example, in the testkit.
+pub(crate) fn plugin(name: &str) -> tidewell_testkit::Plugin {
+    let bundled = tidewell_runtime::Library::bundled().iter().find(|(bundled, _)| *bundled == name);
+    let wasm = bundled.map_or_else(|| fs::read(tidewell_fixtures::path(name)).unwrap(), |(_, wasm)| wasm.to_vec());
+    tidewell_testkit::Plugin::load(wasm.into(), &plugin_cache()).unwrap()
+}
+
 #[track_caller]
 pub(crate) fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
@@ -90,8 +106,7 @@ impl World {
     pub(crate) fn with_model(config: &str, reply: impl Fn(&mut Wire) + Send + Sync + 'static) -> Self {
         let world =
             Self { dir: tempfile::Builder::new().prefix("tidé ").tempdir().unwrap(), model: Model::start(reply) };
-        // One compile cache serves all tests.
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugin-cache");
+        let cache = plugin_cache();
         for dir in [&world.workspace(), &world.path("data"), &world.path("home"), &cache] {
             fs::create_dir_all(dir).unwrap();
         }

@@ -5,7 +5,7 @@ use tidewell_runtime::config::{self, Config};
 use tidewell_runtime::{Error, Options, Scope};
 use tracing::level_filters::LevelFilter;
 
-use crate::{Usage, answer, ops, run, serve};
+use crate::{Usage, answer, ops, plugin, run, serve, session};
 
 /// A host for AI agents, with durable turns and sandboxed plugins.
 #[derive(Parser)]
@@ -25,6 +25,12 @@ pub(crate) enum Command {
     Run(run::Arguments),
     /// Answer something that a turn waits for, and finish the turn
     Answer(answer::Arguments),
+    /// Look at stored sessions, and replay them
+    #[command(subcommand)]
+    Session(session::Command),
+    /// Write, test and install plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
     /// Look at the operation store
     #[command(subcommand)]
     Ops(ops::Command),
@@ -47,9 +53,12 @@ pub(crate) struct Global {
 impl Global {
     pub(crate) fn options(&self, scope: Scope) -> anyhow::Result<Options> {
         let config = Config::load(self.config.as_deref()).map_err(Error::from)?;
+        Ok(Options { scope, ..Options::new(config, self.data_dir()?) })
+    }
+
+    pub(crate) fn data_dir(&self) -> Result<PathBuf, Usage> {
         let no_home = || Usage("there is no home directory to keep data in. Name a directory with --data.".into());
-        let data_dir = self.data.clone().or_else(config::default_data_dir).ok_or_else(no_home)?;
-        Ok(Options { scope, ..Options::new(config, data_dir) })
+        self.data.clone().or_else(config::default_data_dir).ok_or_else(no_home)
     }
 
     /// The options that another command needs to find the same sessions, ready to paste into a shell.

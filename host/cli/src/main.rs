@@ -3,8 +3,10 @@
 mod answer;
 mod args;
 mod ops;
+mod plugin;
 mod run;
 mod serve;
+mod session;
 mod terminal;
 
 use std::process::ExitCode;
@@ -37,7 +39,10 @@ struct Usage(String);
 fn main() -> ExitCode {
     tidewell_runtime::run_exec_helper_if_asked();
     let Cli { global, command } = Cli::parse();
-    let default_level = if matches!(command, Command::Serve(_)) { LevelFilter::INFO } else { LevelFilter::WARN };
+    let default_level = match command {
+        Command::Serve(_) | Command::Session(session::Command::Replay { .. }) => LevelFilter::INFO,
+        _ => LevelFilter::WARN,
+    };
     let logs = tracing_subscriber::fmt().with_max_level(global.log.unwrap_or(default_level)).with_target(false);
     logs.with_writer(std::io::stderr).log_internal_errors(false).init();
 
@@ -47,6 +52,10 @@ fn main() -> ExitCode {
                 Command::Serve(args) => serve::serve(global, args).await,
                 Command::Run(args) => run::run(global, args).await,
                 Command::Answer(args) => answer::answer(global, args).await,
+                Command::Session(command) => session::session(global, command).await,
+                Command::Plugin(command) => {
+                    tokio::task::spawn_blocking(move || plugin::plugin(&global, command)).await?
+                }
                 Command::Ops(command) => ops::ops(global, command).await,
             }
         });

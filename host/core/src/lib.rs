@@ -12,6 +12,7 @@ mod operation;
 mod plugin;
 mod policy;
 mod progress;
+mod reply;
 mod session;
 mod usage;
 
@@ -27,5 +28,6 @@ pub use operation::*;
 pub use plugin::*;
 pub use policy::*;
 pub use progress::*;
+pub use reply::*;
 pub use session::*;
 pub use usage::*;

@@ -1,6 +1,8 @@
 //! What passes between the host and its plugins, in the host's own types. `wit/` describes each field.
 #![expect(missing_docs)]
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -79,4 +81,64 @@ pub enum Delta {
     Block(Content),
     Opaque(String),
     Usage(Usage),
+}
+
+/// The start of some text that may be long, quoted.
+pub struct Excerpt<'a>(pub &'a str);
+
+impl fmt::Display for Excerpt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0[..self.0.floor_char_boundary(100)] {
+            whole if whole.len() == self.0.len() => write!(f, "{whole:?}"),
+            start => write!(f, "{start:?}… ({} bytes)", self.0.len()),
+        }
+    }
+}
+
+/// A line of bounded length, under the call's name in the WIT. The journal keeps it, so that a divergence can be shown.
+impl fmt::Display for HostCall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Emit(text) => write!(f, "emit {}", Excerpt(text)),
+            Self::EndMessage => f.write_str("end-message"),
+            Self::Model(request) => write!(f, "call-model{request}"),
+            Self::Tools(calls) => {
+                f.write_str("call-tools")?;
+                calls
+                    .iter()
+                    .take(3)
+                    .try_for_each(|call| write!(f, " {:.64} {}", call.name, Excerpt(&call.arguments)))?;
+                if calls.len() > 3 { write!(f, " and {} more", calls.len() - 3) } else { Ok(()) }
+            }
+            Self::RecordToolCall { call, .. } => write!(f, "record-tool-call {:.64}", call.name),
+            Self::Elicit { message, .. } => write!(f, "elicit {}", Excerpt(message)),
+            Self::TakeSteering { timeout_ms } => write!(f, "take-steering {timeout_ms}"),
+            Self::Sleep { micros } => write!(f, "sleep {}", micros / 1000),
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::ReportUsage(usage) => write!(f, "report-usage {} {}", usage.input_tokens, usage.output_tokens),
+            Self::ReadHistory { start, limit } => write!(f, "read-history {start} {limit}"),
+            Self::GetState(key) => write!(f, "get-state {}", Excerpt(key)),
+            Self::SetState(key, Some(value)) => write!(f, "set-state {} {}", Excerpt(key), Excerpt(value)),
+            Self::SetState(key, None) => write!(f, "set-state {} none", Excerpt(key)),
+        }
+    }
+}
+
+/// Only how it differs from a plain call.
+impl fmt::Display for ModelRequest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let last = self.messages.last().map(Message::text);
+        let texts = [
+            ("model", &self.model),
+            ("instructions", &self.instructions),
+            ("options", &self.options),
+            ("message", &last),
+        ];
+        for (name, text) in texts {
+            text.iter().try_for_each(|text| write!(f, " {name}={}", Excerpt(text)))?;
+        }
+        self.tools.iter().try_for_each(|tools| write!(f, " tools={}", tools.len()))?;
+        f.write_str(if self.history { "" } else { " without history" })?;
+        f.write_str(if self.hidden { " hidden" } else { "" })
+    }
 }

@@ -1,16 +1,26 @@
 //! Puts a provider's deltas together into a message.
 
-use tidewell_core::*;
+use crate::*;
 
-use super::gates::{MAX_MESSAGE_BYTES, too_long};
-use super::tools::MAX_CALLS;
-
+/// The size of one message from a model or a harness.
+pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
+/// How many tools can be called at once.
+pub const MAX_CALLS: usize = 128;
 const MAX_BLOCKS: usize = 4096;
 
+/// What a message past [`MAX_MESSAGE_BYTES`] comes to.
+pub fn too_long() -> Failure {
+    let message = "a message grew past 8 MiB. Limit the model's output, or mend the plugin's loop.";
+    Failure::new(FailureCode::PluginOutputLimit, message)
+}
+
+/// A reply so far.
 #[derive(Default)]
-pub(super) struct Assembly {
-    pub(super) blocks: Vec<Block>,
-    pub(super) usage: Usage,
+pub struct Assembly {
+    /// What it holds.
+    pub blocks: Vec<Block>,
+    /// The latest report.
+    pub usage: Usage,
     /// Where each tool call is among the blocks.
     calls: Vec<usize>,
     bytes: usize,
@@ -18,7 +28,7 @@ pub(super) struct Assembly {
 
 impl Assembly {
     /// Returns whether the reply grew. `model` tags opaque data.
-    pub(super) fn add(&mut self, delta: &Delta, model: &str) -> Result<bool, Failure> {
+    pub fn add(&mut self, delta: &Delta, model: &str) -> Result<bool, Failure> {
         let invalid = |what: &str| Failure::new(FailureCode::ModelInvalidResponse, format!("model `{model}`: {what}"));
         let open = self.blocks.last_mut().filter(|block| block.opaque.is_none());
         let bytes = match (delta, open) {

@@ -158,8 +158,8 @@ impl Shared {
             let (committed, id) = (committed.clone(), session.id.clone());
             match &operation.work {
                 Work::RunTurn { .. } => self.dispatcher.spawn(runner::run(host, committed, lease, inbox())),
-                Work::Job { command, .. } => {
-                    let (command, inbox) = (command.clone(), inbox());
+                Work::Job { call, command, .. } => {
+                    let (command, inbox) = ((call.clone(), command.clone()), inbox());
                     self.dispatcher.spawn(async move {
                         let ending =
                             jobs::run(host.clone(), &committed.applied.session, lease.clone(), command, inbox).await;

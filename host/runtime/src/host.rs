@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
@@ -16,8 +17,9 @@ use crate::catalog::{Agent, Catalog};
 use crate::config::Config;
 use crate::dispatch::{Dispatcher, Shutdown};
 use crate::hub::Hub;
+use crate::rehearsal::{Rehearsal, World};
 use crate::tools::WORKSPACES_DIR;
-use crate::{Error, Result, worker};
+use crate::{Error, Library, Result, rehearsal, reload, worker};
 
 /// Where a host gets the time of day.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -34,6 +36,8 @@ pub struct Options {
     pub workspace: Option<PathBuf>,
     /// The time of day.
     pub clock: Clock,
+    /// For `tidewell-testkit`.
+    pub rehearsal: Option<Rehearsal>,
 }
 
 /// Whose unfinished work a host takes up.
@@ -53,8 +57,10 @@ pub struct Host(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) store: Store,
-    pub(crate) sandbox: Sandbox,
-    pub(crate) catalog: Catalog,
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) world: Option<Arc<dyn World>>,
+    /// Why the config as it now stands is not the one in use.
+    pub(crate) config_fault: Mutex<Option<String>>,
     pub(crate) hub: Hub,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) data_dir: PathBuf,
@@ -64,6 +70,9 @@ pub(crate) struct Shared {
     pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
     /// Tells the operation worker to look again.
     pub(crate) work_prepared: Notify,
+    /// Tells it to try at once what was put off.
+    pub(crate) is_newly_configured: AtomicBool,
+    catalog: RwLock<Arc<Catalog>>,
     worker: RwLock<Arc<Worker>>,
     chores: Mutex<JoinSet<()>>,
 }
@@ -72,14 +81,14 @@ impl Options {
     /// The options of a server.
     pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
         let (data_dir, clock) = (data_dir.into(), Arc::new(Timestamp::now));
-        Self { config, data_dir, scope: Scope::Everything, workspace: None, clock }
+        Self { config, data_dir, scope: Scope::Everything, workspace: None, clock, rehearsal: None }
     }
 }
 
 impl Host {
     /// Checks the config, loads its plugins, opens the store, and takes up unfinished work.
     pub async fn open(options: Options) -> Result<Self> {
-        let Options { config, data_dir, scope, workspace, clock } = options;
+        let Options { mut config, data_dir, scope, workspace, clock, rehearsal } = options;
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
         let data_dir = made.and_then(|()| data_dir.canonicalize()).map_err(|error| {
             Error::Unavailable(format!(
@@ -94,22 +103,24 @@ impl Host {
             observer.get().and_then(Weak::upgrade).inspect(|host| host.on_commit(committed));
         };
         let store = tokio::task::spawn_blocking(move || Store::open(&dir, lease, Box::new(observe)));
-        let sandbox = Sandbox::new(&data_dir.join("cache")).map_err(|error| Error::Unavailable(error.to_string()))?;
+        let (sandbox, world) = match rehearsal {
+            Some(Rehearsal { sandbox, world }) => (sandbox, Some(world)),
+            None => {
+                let sandbox = Sandbox::new(&cache_dir(&data_dir));
+                (Arc::new(sandbox.map_err(|error| Error::Unavailable(error.to_string()))?), None)
+            }
+        };
+        config.watched.add(Library::new(&data_dir).dir());
         let catalog = Catalog::build(&config, &sandbox, &data_dir).await?;
         let store = store.await.map_err(|error| Error::Unavailable(error.to_string()))??;
 
-        let agents = catalog.agents.iter().map(|(name, agent)| (name.clone(), agent.models[0].name.clone())).collect();
-        let worker = Worker {
-            id: store.worker().clone(),
-            config: catalog.identity.clone(),
-            agents,
-            takes_work: scope != Scope::Nothing,
-            child_block_grace: catalog.timeouts.child_block_grace,
-        };
+        let worker = catalog.worker(store.worker(), scope != Scope::Nothing);
         let host = Arc::new(Shared {
             store,
             sandbox,
-            catalog,
+            world,
+            config_fault: Mutex::default(),
+            catalog: RwLock::new(Arc::new(catalog)),
             hub: Hub::default(),
             dispatcher: Dispatcher::new(),
             data_dir,
@@ -117,12 +128,14 @@ impl Host {
             clock,
             attended: (scope != Scope::Everything).then(Mutex::default),
             work_prepared: Notify::new(),
+            is_newly_configured: AtomicBool::new(true),
             worker: RwLock::new(Arc::new(worker)),
             chores: Mutex::default(),
         });
         observed.get_or_init(|| Arc::downgrade(&host));
         if scope == Scope::Everything {
             host.plan_schedules().await;
+            host.chores.lock().spawn(reload::follow(host.clone(), config));
         }
         worker::start(&host, &mut host.chores.lock());
         Ok(Self(host))
@@ -144,15 +157,15 @@ impl Host {
     /// Refuses new work, gives what is running the `drain` time to finish, and leaves the rest for the next start.
     pub async fn shut_down(&self) {
         let host = &self.0;
-        let worker = Worker { takes_work: false, ..Worker::clone(&host.worker()) };
-        *host.worker.write() = Arc::new(worker);
+        Arc::make_mut(&mut host.worker.write()).takes_work = false;
+        let catalog = host.catalog();
 
         host.dispatcher.announce(Shutdown::Draining);
-        let _ = tokio::time::timeout(host.catalog.timeouts.drain, host.dispatcher.idle()).await;
+        let _ = tokio::time::timeout(catalog.timeouts.drain, host.dispatcher.idle()).await;
         host.dispatcher.announce(Shutdown::Halting);
         host.dispatcher.idle().await;
         if host.attended.is_none() {
-            let loaded = host.catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
+            let loaded = catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
             futures_util::future::join_all(loaded.map(|plugin| host.sandbox.shut_down(plugin))).await;
         }
         host.hub.close();
@@ -161,7 +174,25 @@ impl Host {
     }
 }
 
+/// Where a data directory keeps compiled plugins.
+pub fn cache_dir(data_dir: &Path) -> PathBuf {
+    data_dir.join("cache")
+}
+
 impl Shared {
+    /// The config as it is now.
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    pub(crate) fn replace_catalog(&self, catalog: Catalog) {
+        let mut worker = self.worker.write();
+        *worker = Arc::new(catalog.worker(&worker.id, worker.takes_work));
+        *self.catalog.write() = Arc::new(catalog);
+        self.is_newly_configured.store(true, Ordering::SeqCst);
+        self.work_prepared.notify_one();
+    }
+
     pub(crate) fn worker(&self) -> Arc<Worker> {
         self.worker.read().clone()
     }
@@ -175,12 +206,13 @@ impl Shared {
         session: &SessionId,
         command: impl Into<Arc<Command>>,
     ) -> tidewell_store::Result<Arc<Committed>> {
+        let _clock_held = self.world.is_some().then(rehearsal::hold_clock);
         self.store.commit(session.clone(), command.into(), self.worker(), self.now()).await
     }
 
     /// That of a plain session, made now.
     pub(crate) fn profile(&self, agent: &str, workspace: PathBuf) -> Profile {
-        let (agent, config, created) = (agent.into(), self.catalog.identity.clone(), self.now());
+        let (agent, config, created) = (agent.into(), self.catalog().identity.clone(), self.now());
         Profile {
             agent,
             ancestors: Vec::new(),

@@ -14,16 +14,17 @@ pub(crate) async fn run(
     host: Arc<Shared>,
     session: &Session,
     lease: Lease,
-    command: String,
+    (call, command): (CallId, String),
     mut inbox: watch::Receiver<Inbox>,
 ) -> Command {
-    let agent = host.catalog.agents[&session.profile.agent].clone();
+    let catalog = host.catalog();
+    let Some(agent) = catalog.agents.get(&session.profile.agent).cloned() else { return Command::Complete(lease) };
     let context =
-        ToolContext { host, agent, session: session.id.clone(), workspace: session.profile.workspace.clone() };
+        ToolContext { host, catalog, agent, session: session.id.clone(), workspace: session.profile.workspace.clone() };
     let stopped = async move {
         drop(inbox.wait_for(|inbox| inbox.lease_lost || inbox.shutdown == Some(Shutdown::Halting)).await)
     };
-    let mut output = Invocation::exec(command).run(context, stopped).await;
+    let mut output = Invocation::exec(command).run(&call, context, stopped).await;
     output.note_overlap();
     let Output { status, text, effect } = output;
     Command::EndJob { lease, status, output: text, effect }

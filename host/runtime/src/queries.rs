@@ -130,10 +130,9 @@ impl Host {
 
     /// The newest session, of `agent` if one is named, that works where a new one would.
     pub async fn latest_session(&self, agent: Option<&str>) -> Result<Option<Snapshot>> {
+        let catalog = self.0.catalog();
         let fits = |session: &&Snapshot| {
-            let made_here = self
-                .0
-                .catalog
+            let made_here = catalog
                 .agents
                 .get(&session.agent)
                 .is_some_and(|its| self.0.workspace_for(its, &session.id) == session.workspace);
@@ -153,8 +152,8 @@ impl Host {
     }
 
     /// The names of its agents.
-    pub fn agents(&self) -> impl Iterator<Item = &str> {
-        self.0.catalog.agents.keys().map(String::as_str)
+    pub fn agents(&self) -> Vec<String> {
+        self.0.catalog().agents.keys().cloned().collect()
     }
 
     /// A session's stored events. A page of large ones is shorter than `limit`.

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use tidewell_core::*;
 
+use crate::catalog::Catalog;
 use crate::config::{self, Config, ConfigError};
 use crate::host::Shared;
 use crate::sessions::new_session_id;
@@ -86,9 +87,9 @@ impl Schedule {
         Ok(Self { name: name.into(), ledger: SessionId::ledger(&config.source.identity, name), agent, prompt, timing })
     }
 
-    fn firing(&self, host: &Shared, timer: Option<(Lease, Timestamp)>) -> (SessionId, Command) {
+    fn firing(&self, host: &Shared, catalog: &Catalog, timer: Option<(Lease, Timestamp)>) -> (SessionId, Command) {
         let child = new_session_id();
-        let workspace = host.workspace_for(&host.catalog.agents[&self.agent], &child);
+        let workspace = host.workspace_for(&catalog.agents[&self.agent], &child);
         let profile = Profile {
             title: Some(self.name.clone()),
             ledger: Some(self.ledger.clone()),
@@ -127,7 +128,7 @@ impl std::fmt::Display for Timing {
 impl Shared {
     /// Sets the timer of each schedule that is new or has changed.
     pub(crate) async fn plan_schedules(&self) {
-        for schedule in &self.catalog.schedules {
+        for schedule in &self.catalog().schedules {
             let Some(due) = schedule.timing.after(self.now()) else { continue };
             let (profile, timing) =
                 (Box::new(self.profile("", self.data_dir.clone())), Fingerprint::of(&schedule.timing.to_string()));
@@ -141,14 +142,15 @@ impl Shared {
     pub(crate) fn firing(&self, ledger: &Session, timer: &Operation) -> Command {
         let planned = ledger.timetable.as_ref().and_then(|timetable| timetable.timing);
         let is_it = |it: &&Schedule| it.ledger == ledger.id && planned == Some(Fingerprint::of(&it.timing.to_string()));
-        let firing = self.catalog.schedules.iter().find(is_it).and_then(|schedule| {
+        let catalog = self.catalog();
+        let firing = catalog.schedules.iter().find(is_it).and_then(|schedule| {
             // The rhythm holds, unless firings were missed: those are not made up for.
             let next = schedule
                 .timing
                 .after(timer.due)
                 .filter(|next| *next > self.now())
                 .or(schedule.timing.after(self.now()))?;
-            Some(schedule.firing(self, Some((timer.lease(), next))).1)
+            Some(schedule.firing(self, &catalog, Some((timer.lease(), next))).1)
         });
         firing.unwrap_or(Command::Complete(timer.lease()))
     }
@@ -158,7 +160,7 @@ impl Host {
     /// The config's schedules.
     pub async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
         let mut all = Vec::new();
-        for Schedule { name, ledger, agent, timing, .. } in &self.0.catalog.schedules {
+        for Schedule { name, ledger, agent, timing, .. } in &self.0.catalog().schedules {
             let id = ledger.clone();
             let ledger = self.0.store.read(move |store| Ok(store.session(&id).ok())).await?;
             let next = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
@@ -177,19 +179,22 @@ impl Host {
     /// Fires a schedule now, and returns the run's session. Its timer is not affected.
     pub async fn run_schedule(&self, name: &str) -> Result<SessionId> {
         self.check_ready()?;
-        let schedule = self.schedule(name)?;
-        let (run, firing) = schedule.firing(&self.0, None);
+        let catalog = self.0.catalog();
+        let schedule = catalog.schedule(name)?;
+        let (run, firing) = schedule.firing(&self.0, &catalog, None);
         self.0.commit(&schedule.ledger, firing).await?;
         Ok(run)
     }
 
     /// When a schedule fired or was skipped, and how each run ended.
     pub async fn schedule_history(&self, name: &str, after: u64, limit: usize) -> Result<Page<Event, u64>> {
-        self.events(&self.schedule(name)?.ledger, after, limit).await
+        self.events(&self.0.catalog().schedule(name)?.ledger, after, limit).await
     }
+}
 
+impl Catalog {
     fn schedule(&self, name: &str) -> Result<&Schedule> {
-        let found = self.0.catalog.schedules.iter().find(|schedule| schedule.name == name);
+        let found = self.schedules.iter().find(|schedule| schedule.name == name);
         Ok(found.ok_or_else(|| Rejection::NotFound(format!("schedule {name}")))?)
     }
 }

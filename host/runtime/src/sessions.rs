@@ -56,7 +56,7 @@ impl Host {
     /// Makes a session.
     pub async fn create_session(&self, NewSession { agent: name, title, tools }: NewSession) -> Result<Snapshot> {
         self.check_ready()?;
-        let (host, agents) = (&self.0, &self.0.catalog.agents);
+        let (host, agents) = (&self.0, &self.0.catalog().agents);
         let agent = agents.get(&name).ok_or_else(|| {
             Rejection::Invalid(format!(
                 "there is no agent {name:?}. {}",
@@ -162,7 +162,7 @@ impl Host {
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
-        let models = &self.0.catalog.models;
+        let models = &self.0.catalog().models;
         if let Some(model) =
             submission.settings.iter().flat_map(|it| &it.model).find(|model| !models.contains_key(*model))
         {

@@ -41,7 +41,7 @@ impl Subscription {
     pub(crate) fn open(host: Arc<Shared>, session: SessionId) -> Self {
         let feed = Arc::default();
         host.hub.join(&session, &feed);
-        let heartbeat = Box::pin(tokio::time::sleep(host.catalog.timeouts.heartbeat));
+        let heartbeat = Box::pin(tokio::time::sleep(host.catalog().timeouts.heartbeat));
         Self {
             host,
             session,
@@ -173,7 +173,7 @@ impl Subscription {
     }
 
     fn beat(&mut self) -> Arc<Event> {
-        self.heartbeat.as_mut().reset(Instant::now() + self.host.catalog.timeouts.heartbeat);
+        self.heartbeat.as_mut().reset(Instant::now() + self.host.catalog().timeouts.heartbeat);
         self.unstored(None, EventBody::Heartbeat { server_time: self.host.now(), last_seq: self.cursor })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -31,9 +32,9 @@ pub(crate) fn start(host: &Arc<Shared>, chores: &mut JoinSet<()>) {
 }
 
 async fn work(host: Arc<Shared>) {
-    let (mut foreign_commits, mut has_looked) = (host.store.foreign_commits(), false);
+    let mut foreign_commits = host.store.foreign_commits();
     loop {
-        let nap = round(&host, &mut has_looked).await.unwrap_or_else(|error| {
+        let nap = round(&host).await.unwrap_or_else(|error| {
             tracing::debug!("operations cannot be read now: {error}");
             Duration::from_secs(1)
         });
@@ -46,13 +47,13 @@ async fn work(host: Arc<Shared>) {
 }
 
 /// Takes what can be taken, and returns how long until there may be more.
-async fn round(host: &Arc<Shared>, has_looked: &mut bool) -> Result<Duration, Error> {
+async fn round(host: &Arc<Shared>) -> Result<Duration, Error> {
     let (worker, attended) = (host.worker(), host.attended.as_ref().map(|attended| attended.lock().clone()));
-    // A new process may be the very thing that work was put off for, so it tries that work at once.
-    let is_first = !*has_looked;
+    // A new process or config may be the very thing that work was put off for, so that work is tried at once.
     let has_sessions = attended.as_ref().is_none_or(|attended| !attended.is_empty());
-    let operations = host.store.read(move |store| unfinished(store, &worker, attended, is_first)).await?;
-    *has_looked |= has_sessions;
+    let is_first = has_sessions && host.is_newly_configured.swap(false, Ordering::SeqCst);
+    let operations = host.store.read(move |store| unfinished(store, &worker, attended, is_first)).await;
+    let operations = operations.inspect_err(|_| _ = host.is_newly_configured.fetch_or(is_first, Ordering::SeqCst))?;
 
     let (now, mut nap, mut takes) = (host.now(), LONGEST_NAP, Vec::new());
     for operation in operations {
@@ -111,8 +112,10 @@ async fn take(host: &Shared, operation: Operation) -> bool {
 }
 
 async fn renew(host: Arc<Shared>) {
+    // The store keeps the length of lease that it was opened with, whatever the config says later.
+    let period = host.catalog().timeouts.lease / 4;
     loop {
-        sleep(host.catalog.timeouts.lease / 4).await;
+        sleep(period).await;
         if let Err(error) = host.store.renew() {
             tracing::warn!("leases could not be renewed: {error}");
         }

@@ -9,6 +9,9 @@ use tidewell_core::Digest;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+/// Every build of a Python plugin adds some 50 MB. Past this, the oldest files go.
+const MAX_BYTES: u64 = 1 << 30;
+
 #[derive(Clone)]
 pub(crate) struct Cache {
     dir: PathBuf,
@@ -31,7 +34,9 @@ impl Cache {
         if let Ok(component) = unsafe { Component::deserialize_file(&self.engine, &path) } {
             return Ok(component);
         }
-        let component = Component::from_binary(&self.engine, wasm)?;
+        // Threads of its own that give way to all others, so that a large plugin stalls no running turn.
+        let compilers = rayon::ThreadPoolBuilder::new().start_handler(|_| lower_priority()).build()?;
+        let component = compilers.install(|| Component::from_binary(&self.engine, wasm))?;
         if let Err(error) = self.store(&path, &component) {
             tracing::warn!("could not cache a compiled plugin in {}: {error:#}", self.dir.display());
         }
@@ -44,6 +49,31 @@ impl Cache {
         file.write_all(&component.serialize()?)?;
         file.as_file().sync_data()?;
         file.persist(path)?;
+        Ok(self.prune()?)
+    }
+
+    /// A file that is in use stays mapped after it is removed.
+    fn prune(&self) -> std::io::Result<()> {
+        let stat = |entry: std::fs::DirEntry| {
+            let file = entry.metadata().ok()?;
+            Some((file.modified().ok()?, file.len(), entry.path()))
+        };
+        let mut files: Vec<_> = std::fs::read_dir(&self.dir)?.flatten().filter_map(stat).collect();
+        files.sort();
+        let mut total = 0;
+        for (_, bytes, path) in files.into_iter().rev() {
+            total += bytes;
+            if total > MAX_BYTES {
+                let _ = std::fs::remove_file(path);
+            }
+        }
         Ok(())
+    }
+}
+
+/// Only on Linux does this apply to the one thread.
+fn lower_priority() {
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(10);
     }
 }

@@ -4,23 +4,27 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 
 /// Three kinds of these, at seven mappings an instance, stay under Linux's default limit of 65,530 mappings.
 pub(crate) const SLOTS_PER_KIND: u32 = 2048;
+/// An agent has at most this many gates.
+pub(crate) const SLOTS_FOR_ONE_TURN: u32 = 16;
 /// For `describe`, which must not wait behind running turns.
 pub(crate) const SPARE_SLOTS: u32 = 4;
 
-pub(crate) fn new() -> wasmtime::Result<Engine> {
+pub(crate) fn new(slots_per_kind: u32) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).async_stack_size(1 << 20).native_unwind_info(false);
     // A turn may be replayed on another kind of processor.
     config.relaxed_simd_deterministic(true);
 
-    Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool()))).or_else(|error| {
-        tracing::debug!("no address space for the instance pool, so instances are made on demand: {error:#}");
-        Engine::new(config.memory_reservation(0).memory_reservation_for_growth(8 << 20).memory_guard_size(64 << 10))
-    })
+    Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(slots_per_kind)))).or_else(
+        |error| {
+            tracing::debug!("no address space for the instance pool, so instances are made on demand: {error:#}");
+            Engine::new(config.memory_reservation(0).memory_reservation_for_growth(8 << 20).memory_guard_size(64 << 10))
+        },
+    )
 }
 
-fn pool() -> PoolingAllocationConfig {
-    let components = 3 * SLOTS_PER_KIND + SPARE_SLOTS;
+fn pool(slots_per_kind: u32) -> PoolingAllocationConfig {
+    let components = 3 * slots_per_kind + SPARE_SLOTS;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(components).total_stacks(components);
     // A Python guest is a dozen core modules, and a QuickJS one has two memories.

@@ -21,6 +21,9 @@ use crate::{Capability, Kind, Plugin, Sandbox};
 
 /// What a gate can ask of the host.
 pub trait GateServices: Send + Sync {
+    /// The gate's settings, as JSON.
+    fn settings(&self) -> String;
+
     /// The session's receipts, each with whether it is of this turn.
     fn receipts(&self) -> BoxFuture<'_, Result<Vec<(Receipt, bool)>, Failure>>;
 
@@ -49,10 +52,10 @@ pub struct GateDraft<'a> {
     pub text: &'a str,
     pub interim: bool,
     pub requirements: &'a [Requirement],
-    pub settings: &'a str,
 }
 
 /// What a gate decided. `wit/gate.wit` describes each field.
+#[derive(Debug, PartialEq)]
 #[expect(missing_docs)]
 pub struct Verdict {
     pub replacement: Option<String>,
@@ -108,19 +111,13 @@ impl GateInstance {
 
     /// Asks for its verdict on the whole message.
     pub async fn judge(&mut self, draft: GateDraft<'_>) -> Result<Verdict, Failure> {
-        let GateDraft { request, text, interim, requirements, settings } = draft;
+        let GateDraft { request, text, interim, requirements } = draft;
         let requirement = |Requirement { what, met }: &Requirement| match what.clone() {
             Required::File(path) => guest::Requirement { what: guest::Required::File(path), met: *met },
             Required::Command(line) => guest::Requirement { what: guest::Required::Command(line), met: *met },
         };
         let requirements = requirements.iter().map(requirement).collect();
-        let draft = guest::Draft {
-            request: request.into(),
-            text: text.into(),
-            interim,
-            requirements,
-            settings: settings.into(),
-        };
+        let draft = guest::Draft { request: request.into(), text: text.into(), interim, requirements };
         self.store.set_epoch_deadline(1);
         let call = self.gate.tidewell_plugin_gate_guest().call_judge(&mut self.store, &draft);
         let verdict = timeout(self.deadline, call).await;
@@ -147,6 +144,10 @@ fn settle<T>(store: &mut Store<Guest>, outcome: Result<wasmtime::Result<T>, Elap
 }
 
 impl host::Host for Guest {
+    async fn settings(&mut self) -> wasmtime::Result<String> {
+        Ok(self.services.as_ref().map_or("{}".into(), |services| services.settings()))
+    }
+
     async fn receipts(&mut self) -> wasmtime::Result<Vec<host::Receipt>> {
         let Some(services) = &self.services else { return Ok(Vec::new()) };
         let receipt = |(Receipt { call, tool, effect, .. }, this_turn)| host::Receipt {

@@ -56,7 +56,7 @@ impl Sandbox {
         port: SharedPort,
         wasi: &mut WasiCtxBuilder,
     ) -> Store<Guest> {
-        let log = Log::new(name.clone(), port.clone());
+        let log = Log::new(name.clone(), port.clone(), self.log_sink.clone());
         let mut guest = Guest {
             hooks: Hooks::new(name.clone(), port.clone()),
             wasi: wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(1 << 20).build(),
@@ -123,19 +123,15 @@ impl Guest {
         if matches!(error.downcast_ref(), Some(Trap::UnreachableCodeReached)) {
             if let Some(start) = last_words.rfind("panicked at ") {
                 let panic = last_words[start..].split("\nnote: ").next().unwrap_or_default();
-                return self.fault(FailureCode::PluginPanicked, &panic.trim().replacen(":\n", ": ", 1));
+                return self
+                    .fault(FailureCode::PluginPanicked, &(panic.trim().replacen(":\n", ": ", 1) + &backtrace(&error)));
             }
             if last_words.contains("memory allocation of") {
                 return self.out_of_memory();
             }
         }
-        let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-        let trace: String = frames
-            .iter()
-            .filter_map(|frame| frame.func_name())
-            .take(BACKTRACE_FRAMES)
-            .fold(String::new(), |trace, name| trace + "\n  in " + name);
-        self.fault(FailureCode::PluginTrapped, &format!("stopped: {cause}{trace}"))
+        self.log.warn_of_last_words();
+        self.fault(FailureCode::PluginTrapped, &format!("stopped: {cause}{}", backtrace(&error)))
     }
 
     fn out_of_memory(&self) -> Failure {
@@ -150,6 +146,16 @@ impl Guest {
         self.memory_used = self.memory_used.saturating_add(bytes as u64);
         if self.memory_used > self.memory_limit { Err(self.out_of_memory().into()) } else { Ok(true) }
     }
+}
+
+/// The innermost frames, without those of the panic machinery.
+fn backtrace(error: &wasmtime::Error) -> String {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let names =
+        frames.iter().filter_map(|frame| frame.func_name()).map(|name| format!("{:#}", rustc_demangle::demangle(name)));
+    let is_machinery =
+        |name: &String| ["abort", "panic", "begin_unwind", "short_backtrace"].iter().any(|it| name.contains(it));
+    names.skip_while(is_machinery).take(BACKTRACE_FRAMES).fold(String::new(), |trace, name| trace + "\n  in " + &name)
 }
 
 pub(crate) fn fault(plugin: &str, code: FailureCode, what: &str) -> Failure {

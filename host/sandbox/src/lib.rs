@@ -22,12 +22,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use coroutine::Step;
-pub use egress::{Egress, Endpoint};
+pub use egress::{Egress, Endpoint, Recorded, Recording};
 pub use gate::{GateDraft, GateInstance, GateServices, Screening, Verdict};
 pub use harness::{HarnessRun, TurnInput};
-pub use load::{Capability, Kind, LoadError, MAX_COMPONENT_BYTES, Manifest, Module};
+pub use load::{Capability, Kind, LoadError, MAX_COMPONENT_BYTES, Manifest, Module, read_component};
 pub use provider::{ProviderCall, ProviderRequest};
 use tokio::sync::Semaphore;
+pub use wasi::LogSink;
 use wasmtime::component::Linker;
 
 /// The memory that a plugin has unless the operator grants another amount.
@@ -42,6 +43,7 @@ pub struct Sandbox {
     /// Each kind has its own, so that harnesses cannot starve the providers and gates that they wait for.
     slots: [Arc<Semaphore>; 3],
     loading: Semaphore,
+    log_sink: Option<LogSink>,
 }
 
 /// A module under a name, with what the operator lets it use.
@@ -60,13 +62,23 @@ pub struct Plugin {
 impl Sandbox {
     /// Compiled code is kept in `cache_dir`, which only this user may be able to write to.
     pub fn new(cache_dir: &Path) -> Result<Self, LoadError> {
-        let engine = engine::new().map_err(LoadError::engine)?;
+        Self::with_slots(cache_dir, engine::SLOTS_PER_KIND, None)
+    }
+
+    /// One with room for a single turn, so that a process can have many. What plugins print goes to `log_sink`.
+    pub fn small(cache_dir: &Path, log_sink: LogSink) -> Result<Self, LoadError> {
+        Self::with_slots(cache_dir, engine::SLOTS_FOR_ONE_TURN, Some(log_sink))
+    }
+
+    fn with_slots(cache_dir: &Path, slots_per_kind: u32, log_sink: Option<LogSink>) -> Result<Self, LoadError> {
+        let engine = engine::new(slots_per_kind).map_err(LoadError::engine)?;
         Ok(Self {
             linkers: Default::default(),
             cache: cache::Cache::new(cache_dir, &engine),
             ticker: ticker::Ticker::start(&engine).map_err(LoadError::engine)?,
-            slots: [(); 3].map(|()| Arc::new(Semaphore::new(engine::SLOTS_PER_KIND as usize))),
+            slots: [(); 3].map(|()| Arc::new(Semaphore::new(slots_per_kind as usize))),
             loading: Semaphore::new(engine::SPARE_SLOTS as usize),
+            log_sink,
             engine,
         })
     }

@@ -1,6 +1,7 @@
 //! From a file's bytes to a module that is compiled, linked and described.
 
 use std::fmt;
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub struct Manifest {
     pub name: String,
     /// Its version.
     pub version: String,
+    /// What it does.
+    pub description: String,
     /// A JSON Schema for its `settings`.
     pub settings_schema: Option<String>,
     /// What it asks of the host.
@@ -79,7 +82,7 @@ pub enum LoadError {
         ByteSize(MAX_COMPONENT_BYTES)
     )]
     TooLarge,
-    #[error("it is not WebAssembly. Name the .wasm file that `cargo build --release --target wasm32-wasip2` makes.")]
+    #[error("it is not WebAssembly. Name the .wasm file that `tidewell plugin build` makes.")]
     NotWasm,
     #[error("it is a core WebAssembly module, not a component. Build it for the wasm32-wasip2 target.")]
     CoreModule,
@@ -120,6 +123,13 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(["provider", "harness", "gate"][*self as usize])
     }
+}
+
+/// Reads a component, but no more of a huge file than [`Sandbox::load`] needs to refuse it.
+pub fn read_component(path: &std::path::Path) -> std::io::Result<Arc<[u8]>> {
+    let mut wasm = Vec::new();
+    std::fs::File::open(path)?.take(MAX_COMPONENT_BYTES + 1).read_to_end(&mut wasm)?;
+    Ok(wasm.into())
 }
 
 impl Sandbox {
@@ -222,9 +232,9 @@ impl Sandbox {
             }
         };
         let described = described.await.map_err(|error| LoadError::Describe(store.data().explain(error).message))?;
-        let wit::Manifest { name, version, settings_schema, capabilities, .. } = described;
+        let wit::Manifest { name, version, description, settings_schema, capabilities } = described;
         let capabilities = capabilities.into_iter().map(capability).collect::<Result<_, _>>()?;
-        Ok(Manifest { name, version, settings_schema, capabilities })
+        Ok(Manifest { name, version, description, settings_schema, capabilities })
     }
 }
 

@@ -13,6 +13,7 @@ use crate::load::Linked;
 use crate::{Egress, Kind, Plugin, Sandbox, Step};
 
 /// One model call.
+#[derive(Clone)]
 pub struct ProviderRequest<'a> {
     /// The model's name in the config. Only opaque data that carries it is passed on.
     pub name: &'a str,
@@ -76,6 +77,16 @@ impl ProviderCall {
     /// Runs it until it emits more of the reply.
     pub async fn next(&mut self) -> Step<Vec<Delta>, StopReason> {
         self.0.next(|port| port.deltas.take()).await
+    }
+
+    /// Runs it to its end, for a caller that streams nothing. `model` tags opaque data.
+    pub async fn assemble(&mut self, model: &str, reply: &mut Assembly) -> Result<StopReason, Failure> {
+        loop {
+            match self.next().await {
+                Step::Call(deltas) => deltas.iter().try_for_each(|delta| reply.add(delta, model).map(drop))?,
+                Step::Done(result) => return result,
+            }
+        }
     }
 }
 

@@ -54,6 +54,7 @@ pub(crate) fn router(host: Host) -> Router {
         .route("/v1/sessions/{id}/cancel", post(cancel))
         .route("/v1/sessions/{id}/elicitations/{elicitation}", post(answer))
         .route("/v1/elicitations", get(list_elicitations))
+        .route("/v1/plugins", get(list_plugins))
         .route("/v1/schedules", get(list_schedules))
         .route("/v1/schedules/{name}/run", post(run_schedule))
         .route("/v1/schedules/{name}/history", get(schedule_history))
@@ -189,6 +190,10 @@ async fn answer(
 
 async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging<ElicitationId>>) -> Reply {
     reply(StatusCode::OK, host.elicitations(page.after.clone(), page.limit_or(DEFAULT_PAGE)).await?)
+}
+
+async fn list_plugins(State(host): State<Host>) -> Reply {
+    reply(StatusCode::OK, host.plugins())
 }
 
 async fn list_schedules(State(host): State<Host>) -> Reply {

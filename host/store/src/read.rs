@@ -184,6 +184,12 @@ impl Reader<'_> {
         Ok(chunks.into_iter().flatten().collect())
     }
 
+    /// The turns that have a journal, oldest first.
+    pub fn journalled_turns(&self, id: &SessionId) -> Result<Vec<TurnId>> {
+        let sql = "SELECT DISTINCT turn FROM journal WHERE session = ? ORDER BY turn";
+        self.all(sql, [self.key(id)?], |row| Ok(id.turn(row.get(0)?)))
+    }
+
     /// A session's receipts, oldest first.
     pub fn receipts(&self, id: &SessionId) -> Result<Vec<Receipt>> {
         self.all("SELECT body FROM receipts WHERE session = ? ORDER BY seq", [self.key(id)?], |row| json(row, 0))

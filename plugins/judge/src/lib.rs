@@ -48,7 +48,7 @@ impl Gate for Judge {
         if draft.interim {
             return Ok(Verdict::release());
         }
-        let settings: Settings = serde_json::from_str(&draft.settings).map_err(|error| error.to_string())?;
+        let settings: Settings = gate::settings()?;
         let receipts = gate::receipts();
         let record: Vec<_> = receipts[receipts.len().saturating_sub(SHOWN_RECEIPTS)..].iter().map(shown).collect();
         let case = json!({ "request": draft.request, "answer": draft.text, "record": record });

@@ -4,7 +4,7 @@ mod error;
 mod request;
 mod stream;
 
-use tidewell_sdk::provider::{self, Error, ErrorKind, Provider, Request, Result};
+use tidewell_sdk::provider::{self, Error, Provider, Request, Result};
 use tidewell_sdk::{Capability, StopReason, http};
 
 const ERROR_BODY_LIMIT: usize = 16 * 1024;
@@ -19,18 +19,13 @@ impl Provider for OpenAi {
     }
 
     fn complete(request: &Request) -> Result<StopReason> {
-        let base_url = request.base_url.as_deref().ok_or_else(|| {
-            let message = r#"the model has no base_url. Set one, such as base_url = "https://api.openai.com/v1"."#;
-            Error::unsent(ErrorKind::InvalidRequest, message)
-        })?;
         let headers = [("content-type", "application/json"), ("accept", "text/event-stream")];
-        let mut response = http::post(&format!("{base_url}/chat/completions"), &headers, &request::encode(request)?)?;
+        let mut response = http::post(&request.url("/chat/completions")?, &headers, &request::encode(request)?)?;
 
         let status = response.status();
         if !(200..300).contains(&status) {
-            let seconds = response.header("retry-after").and_then(|value| value.trim().parse::<f64>().ok());
-            let error = error::from_body(Some(status), &response.text(ERROR_BODY_LIMIT));
-            return Err(Error { retry_after_ms: seconds.map(|seconds| (seconds * 1000.0) as u64), ..error });
+            let retry_after_ms = response.retry_after_ms();
+            return Err(Error { retry_after_ms, ..error::from_body(Some(status), &response.text(ERROR_BODY_LIMIT)) });
         }
 
         let mut stream = stream::Stream::default();

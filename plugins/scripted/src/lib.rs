@@ -1,9 +1,12 @@
 //! A provider without a model, for demos and tests. It plays back the model's `options.replies`, in a cycle: the
 //! number of replies already in the conversation picks the next one, so it needs no state.
 
+use std::time::Duration;
+
 use serde::Deserialize;
+use serde_json::Value;
 use tidewell_sdk::provider::{self, CallArguments, CallStart, Delta, Error, ErrorKind, Provider, Request, Result};
-use tidewell_sdk::{Role, StopReason};
+use tidewell_sdk::{Role, StopReason, Usage};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,15 +18,39 @@ struct Script {
 #[serde(default, deny_unknown_fields)]
 struct Reply {
     text: String,
+    reasoning: String,
     tool_calls: Vec<Call>,
+    usage: Tokens,
+    /// Fails the call, after any text.
+    error: Option<Fault>,
+    after_ms: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tokens {
+    input: u64,
+    output: u64,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Fault {
+    Unavailable,
+    RateLimited,
+    QuotaExhausted,
+    Auth,
+    ContextLength,
+    InvalidRequest,
+    InvalidResponse,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Call {
     name: String,
-    #[serde(default)]
-    arguments: serde_json::Map<String, serde_json::Value>,
+    /// A string is passed on as it is, so that it can be malformed.
+    arguments: Option<Value>,
 }
 
 struct Scripted;
@@ -37,15 +64,39 @@ impl Provider for Scripted {
         let next = played.checked_rem(replies.len()).ok_or_else(|| bad_script("it has no replies"))?;
         let reply = replies.swap_remove(next);
 
+        if reply.after_ms > 0 {
+            std::thread::sleep(Duration::from_millis(reply.after_ms));
+        }
+        let Tokens { input, output } = reply.usage;
+        let usage = Usage { input, output, context: input.saturating_add(output), cache_read: 0, cache_creation: 0 };
+        provider::emit(&[Delta::Usage(usage), Delta::Reasoning(reply.reasoning)]);
         for word in reply.text.split_inclusive(' ') {
             provider::emit(&[Delta::Text(word.into())]);
         }
         for (call, Call { name, arguments }) in (0..).zip(reply.tool_calls) {
-            let text = serde_json::Value::from(arguments).to_string();
+            let text = match arguments {
+                Some(Value::String(raw)) => raw,
+                arguments => arguments.map_or("{}".into(), |json| json.to_string()),
+            };
             let start = CallStart { id: format!("call_{played}_{call}"), name };
             provider::emit(&[Delta::ToolCall(start), Delta::Arguments(CallArguments { call, text })]);
         }
-        Ok(StopReason::Finished)
+        reply.error.map_or(Ok(StopReason::Finished), |fault| Err(fault.into()))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let kind = match fault {
+            Fault::Unavailable => ErrorKind::Unavailable,
+            Fault::RateLimited => ErrorKind::RateLimited,
+            Fault::QuotaExhausted => ErrorKind::QuotaExhausted,
+            Fault::Auth => ErrorKind::Auth,
+            Fault::ContextLength => ErrorKind::ContextLength,
+            Fault::InvalidRequest => ErrorKind::InvalidRequest,
+            Fault::InvalidResponse => ErrorKind::InvalidResponse,
+        };
+        Self::new(kind, format!("its script says to fail: {fault:?}"))
     }
 }
 

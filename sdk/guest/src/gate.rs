@@ -44,6 +44,12 @@ pub trait Gate: Default {
     fn judge(&mut self, draft: &Draft) -> Result<Verdict, String>;
 }
 
+/// The operator's `settings` for this plugin.
+pub fn settings<T: serde::de::DeserializeOwned>() -> Result<T, String> {
+    let settings = crate::bindings::gate::tidewell::plugin::gate_host::settings();
+    serde_json::from_str(&settings).map_err(|error| format!("bad settings: {error}"))
+}
+
 impl Verdict {
     /// Lets the message through as it is.
     pub fn release() -> Self {

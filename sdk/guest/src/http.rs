@@ -1,5 +1,8 @@
 //! A blocking HTTP client for providers, on `wasi:http`. The host adds the credential and the framing headers.
 
+use std::collections::VecDeque;
+use std::io::BufRead;
+
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
     ErrorCode, Fields, IncomingBody, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
@@ -9,6 +12,7 @@ use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 use crate::provider::{Error, ErrorKind, Result};
 
 const READ_SIZE: u64 = 64 * 1024;
+const QUOTE_CHARS: usize = 500;
 
 /// A response whose body is still arriving.
 pub struct Response {
@@ -16,6 +20,14 @@ pub struct Response {
     stream: InputStream,
     _body: IncomingBody,
     head: IncomingResponse,
+    /// What [`read_line`](Self::read_line) has read ahead.
+    ahead: VecDeque<u8>,
+}
+
+/// [`post`] with a body of JSON.
+pub fn post_json(url: &str, body: &impl serde::Serialize) -> Result<Response> {
+    let body = serde_json::to_vec(body).map_err(|error| Error::unsent(ErrorKind::InvalidRequest, error))?;
+    post(url, &[("content-type", "application/json")], &body)
 }
 
 /// Sends `body` to `url`, and returns once the response's headers have arrived, whatever its status.
@@ -47,7 +59,7 @@ pub fn post(url: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response
     let head = pending.get().and_then(|taken| taken.ok()).expect("the response is ready, and taken once");
     let head = head.map_err(|code| transport_error(url, code))?;
     let body = head.consume().expect("the body is taken once");
-    Ok(Response { stream: body.stream().expect("the stream is taken once"), _body: body, head })
+    Ok(Response { stream: body.stream().expect("the stream is taken once"), _body: body, head, ahead: VecDeque::new() })
 }
 
 fn write_all(stream: &OutputStream, mut bytes: &[u8]) -> std::result::Result<(), StreamError> {
@@ -89,8 +101,39 @@ impl Response {
         self.head.headers().get(name).first().map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
+    /// How long `Retry-After` asks callers to wait.
+    pub fn retry_after_ms(&self) -> Option<u64> {
+        Some((self.header("retry-after")?.trim().parse::<f64>().ok()? * 1000.0) as u64)
+    }
+
+    /// Unless the status is a success, an error of the kind that it usually means, with the start of the body.
+    pub fn error_for_status(self) -> Result<Self> {
+        let (status, retry_after_ms) = (self.status(), self.retry_after_ms());
+        if (200..300).contains(&status) {
+            return Ok(self);
+        }
+        let said: String = self.text(4 * QUOTE_CHARS).trim().chars().take(QUOTE_CHARS).collect();
+        Err(Error { retry_after_ms, ..Error::new(ErrorKind::from_status(status), format!("HTTP {status}: {said}")) })
+    }
+
+    /// Waits for the body's next line, and returns it without its end. None at the body's end.
+    pub fn read_line(&mut self) -> Result<Option<String>> {
+        let mut line = Vec::new();
+        while self.ahead.read_until(b'\n', &mut line).is_ok() && !line.ends_with(b"\n") {
+            match self.read()? {
+                Some(bytes) => self.ahead = bytes.into(),
+                None if line.is_empty() => return Ok(None),
+                None => break,
+            }
+        }
+        Ok(Some(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).into()))
+    }
+
     /// Waits for more of the body, and returns all that has arrived. None at its end.
     pub fn read(&mut self) -> Result<Option<Vec<u8>>> {
+        if !self.ahead.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.ahead).into()));
+        }
         match self.stream.blocking_read(READ_SIZE) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(StreamError::Closed) => Ok(None),

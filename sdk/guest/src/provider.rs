@@ -38,6 +38,28 @@ pub trait Provider {
     fn complete(request: &Request) -> Result<StopReason>;
 }
 
+impl Request {
+    /// `path`, such as `/chat`, after the model's `base_url`.
+    pub fn url(&self, path: &str) -> Result<String> {
+        let message = r#"the model has no base_url. Set one, such as base_url = "https://api.example.com/v1"."#;
+        let base_url = self.base_url.as_deref().ok_or_else(|| Error::unsent(ErrorKind::InvalidRequest, message))?;
+        Ok([base_url, path].concat())
+    }
+
+    /// The operator's `settings` for this plugin.
+    pub fn settings<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.settings)
+            .map_err(|error| Error::unsent(ErrorKind::InvalidRequest, format!("bad settings: {error}")))
+    }
+}
+
+/// For what the model sent.
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(ErrorKind::InvalidResponse, format!("the reply cannot be read: {error}"))
+    }
+}
+
 impl Error {
     /// An error from a request that may have reached the model.
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {

@@ -139,7 +139,7 @@ async fn find_session(
         return Ok(latest.ok_or_else(none)?);
     }
     let agent = agent.ok_or_else(|| {
-        Usage(match host.agents().filter(|name| *name != "demo").collect::<Vec<_>>() {
+        Usage(match host.agents().into_iter().filter(|name| name != "demo").collect::<Vec<_>>() {
             names if names.is_empty() => {
                 "no agent is set up. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL, \
                  name a config with --config, or try --agent demo."

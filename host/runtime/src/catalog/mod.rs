@@ -11,8 +11,10 @@ use std::sync::Arc;
 pub(crate) use agents::Agent;
 pub(crate) use models::Model;
 pub(crate) use plugins::Installed;
+use tidewell_core::{Worker, WorkerId};
 use tidewell_sandbox::Sandbox;
 
+use crate::Library;
 use crate::config::{self, Config, ConfigError, Timeouts};
 use crate::credential::Credential;
 use crate::schedules::Schedule;
@@ -34,7 +36,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Checks the whole config, and loads the plugins that it uses.
     pub(crate) async fn build(config: &Config, sandbox: &Sandbox, data_dir: &Path) -> Result<Self, ConfigError> {
-        let plugins = plugins::install(config)?;
+        let plugins = plugins::install(config, &Library::new(data_dir))?;
         let mut models = BTreeMap::new();
         for (name, model) in &config.file.models {
             models.insert(name.clone(), Arc::new(Model::resolve(name, model, config, &plugins)?));
@@ -54,14 +56,7 @@ impl Catalog {
             schedules.push(Schedule::resolve(name, schedule, config)?);
         }
 
-        let mut files: Vec<PathBuf> = config.source.path.iter().cloned().collect();
-        files.extend(
-            config
-                .file
-                .plugins
-                .values()
-                .filter_map(|plugin| Some(config.source.resolve(plugin.path.as_ref()?.get_ref()))),
-        );
+        let mut files: Vec<PathBuf> = config.source.path.iter().cloned().chain(config.plugin_files()).collect();
         let mut key_variables = Vec::new();
         for credential in models.values().filter_map(|model| model.credential.as_ref()) {
             match credential {
@@ -75,6 +70,17 @@ impl Catalog {
         let protected = Arc::new(Protected::new(data_dir, dirs, files));
         let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
         Ok(Self { identity, agents, models, plugins, schedules, timeouts, protected, key_variables })
+    }
+
+    /// What a process with this config can run.
+    pub(crate) fn worker(&self, id: &WorkerId, takes_work: bool) -> Worker {
+        Worker {
+            id: id.clone(),
+            config: self.identity.clone(),
+            agents: self.agents.iter().map(|(name, agent)| (name.clone(), agent.models[0].name.clone())).collect(),
+            takes_work,
+            child_block_grace: self.timeouts.child_block_grace,
+        }
     }
 }
 

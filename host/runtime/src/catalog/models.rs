@@ -94,7 +94,7 @@ impl Model {
             Some(credential) => Some(credential.key().await.map_err(no_key)?),
             None => None,
         };
-        Ok(Some(Egress { endpoint, key }))
+        Ok(Some(Egress { endpoint, key, recording: None }))
     }
 
     /// The model's options, with the message's laid over them, and the harness's over those.

@@ -1,7 +1,6 @@
-//! The plugins that a config can name: the bundled ones, and those with a `path`.
+//! The plugins that a config can name: those with a `path`, the installed ones and the bundled ones, in that order.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +8,13 @@ use bytesize::ByteSize;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use tidewell_core::{Failure, FailureCode, to_json};
-use tidewell_sandbox::{Capability, DEFAULT_MEMORY, Kind, LoadError, MAX_COMPONENT_BYTES, Module, Plugin, Sandbox};
+use tidewell_sandbox::{Capability, DEFAULT_MEMORY, Kind, LoadError, Module, Plugin, Sandbox, read_component};
 use tokio::sync::OnceCell;
 use toml::Spanned;
 
 use super::look_up;
 use crate::config::{Config, ConfigError};
-use crate::schema;
+use crate::{Library, schema};
 
 pub(super) type Plugins = BTreeMap<String, Arc<Installed>>;
 
@@ -105,22 +104,53 @@ impl Installed {
     }
 }
 
-pub(super) fn install(config: &Config) -> Result<Plugins, ConfigError> {
+impl Config {
+    /// Each mention of a plugin, with the kind that it must be there. Those of the demo are left out.
+    fn plugin_uses(&self) -> Vec<(Spanned<String>, Option<Kind>)> {
+        let mut uses: Vec<_> = self.file.plugins.keys().map(|name| (name.clone(), None)).collect();
+        for (_, agent) in self.file.agents.iter().filter(|(name, _)| !self.is_builtin_demo(name)) {
+            uses.push((agent.harness(), Some(Kind::Harness)));
+            uses.extend(agent.gates().into_iter().map(|gate| (gate, Some(Kind::Gate))));
+        }
+        let is_needed = |model: &&crate::config::Model| model.provider.span() != (0..0) || model.base_url.is_some();
+        let models = self.file.models.values().filter(is_needed);
+        uses.extend(models.map(|model| (model.provider.clone(), Some(Kind::Provider))));
+        uses
+    }
+
+    /// Whether it names this plugin, and gives it no `path`.
+    pub fn relies_on(&self, plugin: &str) -> bool {
+        self.file.plugins.get(plugin).is_none_or(|table| table.path.is_none())
+            && self.plugin_uses().iter().any(|(name, _)| name.get_ref() == plugin)
+    }
+}
+
+pub(super) fn install(config: &Config, library: &Library) -> Result<Plugins, ConfigError> {
     let mut files: BTreeMap<String, Arc<[u8]>> =
         tidewell_bundle::PLUGINS.iter().map(|&(name, wasm)| (name.into(), wasm.into())).collect();
+    for name in BTreeSet::from_iter(config.plugin_uses().into_iter().map(|(name, _)| name)) {
+        let has_path = config.file.plugins.get(name.get_ref().as_str()).is_some_and(|table| table.path.is_some());
+        if !has_path
+            && let Some(wasm) = library.read(name.get_ref()).map_err(|error| config.source.error(name.span(), error))?
+        {
+            files.insert(name.into_inner(), wasm);
+        }
+    }
     for (name, plugin) in &config.file.plugins {
         if let Some(written) = &plugin.path {
-            let (path, mut wasm) = (config.source.resolve(written.get_ref()), Vec::new());
-            let read =
-                std::fs::File::open(&path).and_then(|file| file.take(MAX_COMPONENT_BYTES + 1).read_to_end(&mut wasm));
-            read.map_err(|error| {
+            let path = config.source.resolve(written.get_ref());
+            let wasm = read_component(&path).map_err(|error| {
                 config.source.error(written.span(), format!("cannot read {}: {error}", path.display()))
             })?;
-            files.insert(name.get_ref().clone(), wasm.into());
+            files.insert(name.get_ref().clone(), wasm);
         } else if !files.contains_key(name.get_ref()) {
-            return Err(config
-                .source
-                .error(name.span(), format!(r#"plugin `{0}` needs its file: add path = "{0}.wasm""#, name.get_ref())));
+            return Err(config.source.error(
+                name.span(),
+                format!(
+                    r#"plugin `{0}` needs its file: add path = "{0}.wasm", or use `tidewell plugin install`"#,
+                    name.get_ref()
+                ),
+            ));
         }
         for model in &plugin.grant.models {
             look_up(&config.file.models, "model", model, config)?;
@@ -146,16 +176,6 @@ pub(super) fn install(config: &Config) -> Result<Plugins, ConfigError> {
 
 /// Loads every plugin that the config mentions, and checks each against its use. Those of the demo can wait.
 pub(super) async fn load_all(config: &Config, plugins: &Plugins, sandbox: &Sandbox) -> Result<(), ConfigError> {
-    let mut uses: Vec<_> = config.file.plugins.keys().map(|name| (name.clone(), None)).collect();
-    for (_, agent) in config.file.agents.iter().filter(|(name, _)| !config.is_builtin_demo(name)) {
-        uses.push((agent.harness(), Some(Kind::Harness)));
-        uses.extend(agent.gates().into_iter().map(|gate| (gate, Some(Kind::Gate))));
-    }
-    let is_needed = |model: &&crate::config::Model| model.provider.span() != (0..0) || model.base_url.is_some();
-    uses.extend(
-        config.file.models.values().filter(is_needed).map(|model| (model.provider.clone(), Some(Kind::Provider))),
-    );
-
     let check = async |(name, kind): (Spanned<String>, Option<Kind>)| {
         let installed = look_up(plugins, "plugin", &name, config)?;
         let refuse =
@@ -174,5 +194,5 @@ pub(super) async fn load_all(config: &Config, plugins: &Plugins, sandbox: &Sandb
             }
         }
     };
-    try_join_all(uses.into_iter().map(check)).await.map(drop)
+    try_join_all(config.plugin_uses().into_iter().map(check)).await.map(drop)
 }

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod error;
+mod watched;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tidewell_core::{Approval, Price};
 use toml::Spanned;
+pub(crate) use watched::Watched;
 
 pub(crate) const DEMO_AGENT: &str = "demo";
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -26,6 +28,7 @@ pub struct Config {
     pub(crate) file: File,
     /// Whether the `demo` agent is the built-in one.
     pub(crate) has_builtin_demo: bool,
+    pub(crate) watched: Watched,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -208,6 +211,12 @@ fn web_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<h
     }
 }
 
+/// Reads any TOML with errors like a config's: at the line, and with the nearest valid key.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
+    let source = || Source { path: Some(path.into()), text: text.into(), ..Source::none() };
+    toml::from_str(text).map_err(|error| source().syntax_error(&error))
+}
+
 /// The user's own directory for Tidewell's config.
 pub fn default_config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("tidewell"))
@@ -223,8 +232,10 @@ impl Config {
     /// never read unasked, since a config can start programs and redirect keys.
     pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
         let own = default_config_dir().map(|dir| dir.join("config.toml"));
+        let mut watched = Watched::default();
+        path.or(own.as_deref()).inspect(|path| watched.add(&std::path::absolute(path).unwrap_or(path.into())));
         let Some(path) = path.or(own.as_deref().filter(|own| own.exists())) else {
-            return Ok(Self::complete(Source::none(), File::default()));
+            return Ok(Self::complete(Source::none(), File::default(), watched));
         };
         let unreadable = |error| ConfigError(format!("cannot read the config {}: {error}", path.display()));
         if path.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
@@ -237,13 +248,25 @@ impl Config {
         let canonical = path.canonicalize().map_err(unreadable)?;
         let is_own = own.as_ref().and_then(|own| own.canonicalize().ok()).is_some_and(|own| own == canonical);
         // Sessions that were made before the user's own config was written go on under it.
-        let identity = if is_own { Source::none().identity } else { canonical.display().to_string() };
-        let source = Source { path: Some(std::path::absolute(path).map_err(unreadable)?), identity, text };
-        let file = toml::from_str(&source.text).map_err(|error| source.syntax_error(&error))?;
-        Ok(Self::complete(source, file))
+        let path = std::path::absolute(path).map_err(unreadable)?;
+        // The file itself may be a link that each deployment points elsewhere, as Kubernetes and Nix do.
+        let place = path.parent().unwrap_or(&path).canonicalize().map_err(unreadable)?;
+        let place = place.join(path.file_name().unwrap_or_default()).display().to_string();
+        let identity = if is_own { Source::none().identity } else { place };
+        Self::parse(Source { path: Some(path), identity, text }, watched)
     }
 
-    fn complete(source: Source, mut file: File) -> Self {
+    /// A config that a program supplies. Its relative paths start at the current directory.
+    pub fn from_toml(text: impl Into<String>) -> Result<Self, ConfigError> {
+        Self::parse(Source { text: text.into(), ..Source::none() }, Watched::default())
+    }
+
+    fn parse(source: Source, watched: Watched) -> Result<Self, ConfigError> {
+        let file = toml::from_str(&source.text).map_err(|error| source.syntax_error(&error))?;
+        Ok(Self::complete(source, file, watched))
+    }
+
+    fn complete(source: Source, mut file: File, watched: Watched) -> Self {
         if file.agents.is_empty() {
             builtin::add_default_agent(&mut file);
         }
@@ -251,7 +274,24 @@ impl Config {
         if has_builtin_demo {
             builtin::add_demo_agent(&mut file);
         }
-        Self { source, file, has_builtin_demo }
+        let mut config = Self { source, file, has_builtin_demo, watched };
+        config.plugin_files().iter().for_each(|path| config.watched.add(path));
+        config
+    }
+
+    /// The same config, as it now stands.
+    pub(crate) fn reload(&self) -> Result<Self, ConfigError> {
+        let mut config = match &self.source.path {
+            None if !self.source.text.is_empty() => Self::from_toml(&self.source.text),
+            path => Self::load(path.as_deref()),
+        }?;
+        config.source.identity.clone_from(&self.source.identity);
+        Ok(config)
+    }
+
+    pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
+        let written = self.file.plugins.values().filter_map(|plugin| plugin.path.as_ref());
+        written.map(|path| self.source.resolve(path.get_ref())).collect()
     }
 
     /// The address at which clients reach the server through a proxy.

@@ -70,7 +70,7 @@ impl Runner {
         if self.signals.inbox().open_questions >= MAX_QUESTIONS {
             return Err(format!("{MAX_QUESTIONS} questions are open already. Wait for their answers."));
         }
-        let timeouts = &self.host.catalog.timeouts;
+        let timeouts = &self.catalog.timeouts;
         let waits_until = self.host.now() + timeouts.question_foreground;
         let (waits_until, deadline) = (Some(waits_until), Some(waits_until + timeouts.question_background));
         Ok(Ask { options, waits_until, deadline, ..Ask::about(call, ElicitationKind::Question, question) })

@@ -16,7 +16,7 @@ const TITLE_CHARS: usize = 60;
 impl Runner {
     /// Both results are for the model. The child gets only a task: what it may do comes from the config alone.
     pub(super) fn delegate(&mut self, Task { agent, task, title }: Task) -> Result<String, String> {
-        let config = self.host.catalog.agents.get(&agent).filter(|_| self.agent.subagents.contains(&agent));
+        let config = self.catalog.agents.get(&agent).filter(|_| self.agent.subagents.contains(&agent));
         let config = config.ok_or_else(|| {
             format!("There is no sub-agent {agent:?}. They are: {}.", self.agent.subagents.join(", "))
         })?;

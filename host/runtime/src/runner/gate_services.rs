@@ -6,10 +6,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tidewell_core::*;
-use tidewell_sandbox::{GateServices, ProviderRequest, Step};
+use tidewell_sandbox::{GateServices, ProviderRequest};
 
-use super::reply::Assembly;
 use crate::catalog::{Installed, Model};
+use crate::rehearsal::ModelCallPlace;
 use crate::tools::ToolContext;
 
 /// For one message, over all of its gates.
@@ -17,8 +17,8 @@ const MAX_MODEL_CALLS: usize = 8;
 
 pub(super) struct Services {
     pub(super) context: ToolContext,
-    pub(super) turn: TurnId,
-    pub(super) attempt: u32,
+    /// That of the last model call before the gates' own.
+    pub(super) place: ModelCallPlace,
     /// Of each model call that the gates have made.
     pub(super) usage: Mutex<Vec<Usage>>,
 }
@@ -27,8 +27,12 @@ pub(super) struct Services {
 pub(super) struct Granted(pub(super) Arc<Services>, pub(super) Arc<Installed>);
 
 impl GateServices for Granted {
+    fn settings(&self) -> String {
+        self.1.settings.clone()
+    }
+
     fn receipts(&self) -> BoxFuture<'_, Result<Vec<(Receipt, bool)>, Failure>> {
-        let Services { context, turn, attempt, .. } = &*self.0;
+        let Services { context, place: ModelCallPlace { turn, attempt, .. }, .. } = &*self.0;
         let read = async move {
             let session = context.session.clone();
             let unreadable =
@@ -65,10 +69,10 @@ impl GateServices for Granted {
         prompt: String,
     ) -> BoxFuture<'_, Result<String, Failure>> {
         let call = async move {
-            let (host, gate) = (&self.0.context.host, &self.1);
+            let (catalog, gate) = (&self.0.context.catalog, &self.1);
             let granted = gate.models().find(|granted| name.as_ref().is_none_or(|name| name == granted));
             let model = granted
-                .and_then(|name| host.catalog.models.get(name))
+                .and_then(|name| catalog.models.get(name))
                 .ok_or_else(|| gate.model_denied(name.as_deref().unwrap_or("MODEL")))?;
             if self.0.usage.lock().len() >= MAX_MODEL_CALLS {
                 return Err(Failure::new(
@@ -95,13 +99,11 @@ impl Services {
         assembly: &mut Assembly,
     ) -> Result<(), Failure> {
         let (sandbox, messages) = (&self.context.host.sandbox, [Message::new(Role::User, Content::Text(prompt))]);
-        let request = ProviderRequest { instructions, messages: [&messages, &[]], ..model.request(None, None).await? };
+        let mut request =
+            ProviderRequest { instructions, messages: [&messages, &[]], ..model.request(None, None).await? };
+        let place = ModelCallPlace { step: self.place.step + 1 + self.usage.lock().len() as u32, ..self.place.clone() };
+        self.context.host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
         let mut call = sandbox.complete(model.provider.get(sandbox).await?, request).await;
-        loop {
-            match call.next().await {
-                Step::Call(deltas) => deltas.iter().try_for_each(|delta| assembly.add(delta, &model.name).map(drop))?,
-                Step::Done(result) => return result.map(drop),
-            }
-        }
+        call.assemble(&model.name, assembly).await.map(drop)
     }
 }

@@ -8,7 +8,6 @@ use tidewell_sandbox::{Capability, GateDraft, GateInstance, GateServices};
 use super::gate_services::{Granted, Services};
 use crate::catalog::Installed;
 
-pub(super) const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// How much of a verdict's lists goes into its event.
 const MAX_LISTED: usize = 100;
 const MAX_LISTED_BYTES: usize = 500;
@@ -53,13 +52,6 @@ struct Stage {
     shown: usize,
     cleared: usize,
     holds: bool,
-}
-
-pub(super) fn too_long() -> Failure {
-    Failure::new(
-        FailureCode::PluginOutputLimit,
-        "a message grew past 8 MiB. Limit the model's output, or mend the plugin's loop.",
-    )
 }
 
 impl Passage {
@@ -119,7 +111,7 @@ impl Passage {
     ) -> Result<Judged, Failure> {
         let mut judged = Judged { text: self.text.clone(), ..Judged::default() };
         for Stage { plugin, instance, .. } in &mut self.stages {
-            let draft = GateDraft { request, text: &judged.text, interim, requirements, settings: &plugin.settings };
+            let draft = GateDraft { request, text: &judged.text, interim, requirements };
             let verdict = Box::pin(instance.judge(draft)).await?;
             let mut replacement = verdict.replacement;
             if let Some(objection) = verdict.objection {

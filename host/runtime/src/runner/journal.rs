@@ -11,9 +11,10 @@ const MAX_ENTRIES: usize = 200_000;
 /// Of what is not stored yet: calls that neither wait nor show anything cause no commit.
 const MAX_UNSTORED_BYTES: usize = 64 << 20;
 
-/// The fingerprint of a call's arguments, its time in microseconds, and what came of it.
+/// The fingerprint of a call's arguments, its time in microseconds, and what came of it. A call's first entry also
+/// describes it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry(Fingerprint, i64, Recorded);
+pub(super) struct Entry(Fingerprint, i64, Recorded, #[serde(default, skip_serializing_if = "String::is_empty")] String);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +33,8 @@ pub(super) enum Recorded {
     CallResult(usize, ToolResult),
     /// A form was opened. Its result follows.
     Asked,
+    /// The harness ended the turn itself.
+    Returned,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,11 +51,27 @@ pub(super) struct Journal {
     unstored: Vec<u8>,
     entries: usize,
     now: i64,
+    /// Describes the harness's present step, until its first entry is recorded.
+    step: String,
+    /// How many steps have been replayed.
+    replayed: usize,
+    /// Whether the turn stops where the journal ends, instead of going live.
+    is_sealed: bool,
+    divergence: Option<Divergence>,
+}
+
+/// Where a harness first left the path that a journal holds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Divergence {
+    /// What the stored turn did next.
+    pub stored: String,
+    /// What this build does instead.
+    pub now: String,
 }
 
 impl Start {
-    pub(super) fn new(component: Digest, setup: Digest, history_len: usize) -> Self {
-        Self { component, setup, history_len, seed: rand::random() }
+    pub(super) fn new(component: Digest, setup: Digest, history_len: usize, seed: Option<u64>) -> Self {
+        Self { component, setup, history_len, seed: seed.map_or_else(rand::random, |seed| [seed, !seed]) }
     }
 
     pub(super) fn seed(&self) -> [u8; 32] {
@@ -66,21 +85,51 @@ pub(super) fn divergence() -> Failure {
     Failure::new(FailureCode::ReplayDiverged, message)
 }
 
+/// A harness's last step.
+pub(super) fn ending(result: &Result<(), Failure>) -> (Fingerprint, String) {
+    match result {
+        Ok(()) => (Fingerprint(1), "return".into()),
+        Err(failure) => (Fingerprint(2), format!("fail with {}: {}", failure.code, Excerpt(&failure.message))),
+    }
+}
+
 pub(super) fn diverged() -> Halt {
     divergence().into()
 }
 
 impl Journal {
     pub(super) fn new(entries: Vec<Entry>) -> Self {
-        Self { entries: entries.len(), to_replay: entries.into_iter(), unstored: Vec::new(), now: 0 }
+        let (unstored, step) = Default::default();
+        let (entries, to_replay) = (entries.len(), entries.into_iter());
+        Self { entries, to_replay, unstored, now: 0, step, replayed: 0, is_sealed: false, divergence: None }
+    }
+
+    pub(super) fn sealed(entries: Vec<Entry>) -> Self {
+        Self { is_sealed: true, ..Self::new(entries) }
     }
 
     pub(super) fn is_replaying(&self) -> bool {
-        self.to_replay.len() > 0
+        self.is_sealed || self.to_replay.len() > 0
+    }
+
+    /// Whether the harness's logs have been seen before.
+    pub(super) fn is_muting(&self) -> bool {
+        self.is_replaying() && !self.is_sealed
+    }
+
+    /// Notes what the harness does next.
+    pub(super) fn step(&mut self, call: Fingerprint, description: String) -> Fingerprint {
+        self.step = description;
+        call
+    }
+
+    /// How many steps matched, and where they ceased to.
+    pub(super) fn outcome(self) -> (usize, Option<Divergence>) {
+        (self.replayed, self.divergence)
     }
 
     pub(super) fn is_at_end_of_message(&self) -> bool {
-        matches!(self.to_replay.as_slice().first(), Some(Entry(_, _, Recorded::Said)))
+        matches!(self.to_replay.as_slice().first(), Some(Entry(_, _, Recorded::Said, _)))
     }
 
     /// The time of the latest entry, which is what the harness's clocks read.
@@ -98,12 +147,28 @@ impl Journal {
 
     /// The next entry, which must be of this call. None once the journal has run out.
     pub(super) fn replay(&mut self, call: Fingerprint) -> Run<Option<Recorded>> {
-        let Some(Entry(recorded_call, time, what)) = self.to_replay.next() else { return Ok(None) };
+        let Some(Entry(recorded_call, time, what, stored)) = self.to_replay.next() else {
+            return if self.is_sealed { Err(Halt::Released) } else { Ok(None) };
+        };
         self.now = time;
-        if recorded_call == call { Ok(Some(what)) } else { Err(diverged()) }
+        if recorded_call != call {
+            self.divergence = Some(Divergence { stored, now: std::mem::take(&mut self.step) });
+            return Err(diverged());
+        }
+        if !stored.is_empty() {
+            self.replayed += 1;
+            self.step.clear();
+        }
+        Ok(Some(what))
     }
 
+    /// An entry of the present step.
     pub(super) fn record(&mut self, call: Fingerprint, time: Timestamp, what: Recorded) -> Run<()> {
+        let step = std::mem::take(&mut self.step);
+        self.record_step(call, step, time, what)
+    }
+
+    pub(super) fn record_step(&mut self, call: Fingerprint, step: String, time: Timestamp, what: Recorded) -> Run<()> {
         self.entries += 1;
         if self.entries > MAX_ENTRIES || self.unstored.len() > MAX_UNSTORED_BYTES {
             let message = format!(
@@ -113,7 +178,7 @@ impl Journal {
         }
         self.now = self.now.max(time.as_microsecond());
         self.unstored.push(if self.unstored.is_empty() { b'[' } else { b',' });
-        serde_json::to_writer(&mut self.unstored, &Entry(call, self.now, what)).expect("entries serialize");
+        serde_json::to_writer(&mut self.unstored, &Entry(call, self.now, what, step)).expect("entries serialize");
         Ok(())
     }
 

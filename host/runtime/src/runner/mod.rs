@@ -11,7 +11,7 @@ mod gates;
 mod journal;
 mod model;
 mod policy;
-mod reply;
+mod replay;
 mod requirements;
 mod rounds;
 mod signals;
@@ -25,17 +25,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+pub use journal::Divergence;
 use journal::{Journal, Recorded};
+pub use replay::TurnReplay;
 use signals::Signals;
 use tidewell_core::*;
 use tidewell_sandbox::{HarnessRun, Step};
 use tidewell_store::Committed;
 use tokio::sync::watch;
 
-use crate::catalog::Agent;
+use crate::catalog::{Agent, Catalog};
 use crate::dispatch::Inbox;
 use crate::host::Shared;
 use crate::hub::Live;
+use crate::rehearsal::{Cue, World};
 
 /// Why a runner stops.
 #[derive(Debug)]
@@ -54,6 +57,7 @@ type Run<T> = Result<T, Halt>;
 
 struct Runner {
     host: Arc<Shared>,
+    catalog: Arc<Catalog>,
     agent: Arc<Agent>,
     /// As it was when the lease was taken, but for the harness's state.
     session: Session,
@@ -110,13 +114,14 @@ impl Runner {
             Ok(runner) => runner,
             Err(halt) => return halt,
         };
-        let halt = match runner.start().await {
-            Ok(harness) => runner.drive(harness).await.map_or_else(|halt| halt, Halt::End),
-            Err(halt) => halt,
+        let driven = async {
+            let harness = runner.start().await?;
+            runner.drive(harness).await
         };
-        let halt = match halt {
-            Halt::End(result) => runner.finish(result).await.err().unwrap_or(Halt::Released),
-            halt => halt,
+        let halt = match driven.await {
+            Ok(result) => runner.finish(result, true).await.err().unwrap_or(Halt::Released),
+            Err(Halt::End(result)) => runner.finish(result, false).await.err().unwrap_or(Halt::Released),
+            Err(halt) => halt,
         };
         runner.void_speech();
         halt
@@ -124,11 +129,32 @@ impl Runner {
 
     async fn drive(&mut self, mut harness: HarnessRun) -> Run<Result<(), Failure>> {
         loop {
-            harness.mute(self.journal.is_replaying());
-            match self.signals.compute(harness.next()).await? {
+            harness.mute(self.journal.is_muting());
+            let step = self.signals.compute(harness.next()).await?;
+            if let Some(world) = self.host.world.clone().filter(|_| !self.journal.is_replaying()) {
+                Box::pin(self.take_cue(&*world, &step)).await?;
+            }
+            match step {
                 Step::Call(call) => harness.resume(self.answer(call).await?, self.journal.now()),
                 Step::Done(result) => return Ok(result),
             }
+        }
+    }
+
+    async fn take_cue(&mut self, world: &dyn World, step: &Step<HostCall, ()>) -> Run<()> {
+        match world.harness_step(step) {
+            Cue::Go => Ok(()),
+            Cue::Cancel => Ok(self.host.commit(&self.session.id, Command::Cancel(None)).await.map(drop)?),
+            Cue::Crash(downtime) => tokio::time::sleep(downtime).map(|()| Err(Halt::Shutdown)).await,
+            Cue::Stop => Err(Failure::new(FailureCode::HarnessFailed, "the test stopped it").into()),
+        }
+    }
+
+    /// Keys, grants and policy are never pinned, so each model call and tool call goes by the config as it is now.
+    fn take_up_config(&mut self) {
+        self.catalog = self.host.catalog();
+        if let Some(agent) = self.catalog.agents.get(&self.session.profile.agent) {
+            self.agent = agent.clone();
         }
     }
 
@@ -145,7 +171,7 @@ impl Runner {
             _ => self.catch_up_speech().await?,
         }
 
-        let fingerprint = Fingerprint::of(&call);
+        let fingerprint = self.journal.step(Fingerprint::of(&call), call.to_string());
         let result = match (self.journal.replay(fingerprint)?, call) {
             (Some(Recorded::Result(result)), _) => return Ok(result),
             (recorded, HostCall::Tools(calls)) => return Box::pin(self.call_tools(fingerprint, recorded, calls)).await,
@@ -188,7 +214,8 @@ impl Runner {
         Ok(result)
     }
 
-    async fn finish(&mut self, mut result: Result<(), Failure>) -> Run<()> {
+    async fn finish(&mut self, mut result: Result<(), Failure>, has_returned: bool) -> Run<()> {
+        let (ending, step) = journal::ending(&result);
         if result.is_ok() && self.signals.stop().is_none() {
             result = match self.conclude().await {
                 Ok(()) if self.journal.is_replaying() => Err(journal::divergence()),
@@ -196,6 +223,10 @@ impl Runner {
                 Err(Halt::End(result)) => result,
                 Err(halt) => return Err(halt),
             };
+        }
+        // Only so that a later replay can tell the harness's own ending from the host's.
+        if has_returned && self.signals.stop().is_none() && !self.journal.is_replaying() {
+            let _ = self.journal.record_step(ending, step, self.host.now(), Recorded::Returned);
         }
         self.keep_released_speech();
         self.pins.retain(|pin| pin.kind != PinKind::Component);

@@ -7,10 +7,10 @@ use tidewell_core::*;
 use tidewell_sandbox::{ProviderCall, ProviderRequest, Step};
 use tokio::time::Instant;
 
-use super::reply::Assembly;
 use super::rounds::Repair;
 use super::{Halt, Run, Runner, signals};
 use crate::catalog::Model;
+use crate::rehearsal::ModelCallPlace;
 
 /// Ends a host call with a failure that the harness can handle.
 macro_rules! or_fail {
@@ -29,6 +29,7 @@ impl Runner {
         request: &ModelRequest,
         repair: Option<Repair>,
     ) -> Run<Result<Reply, Failure>> {
+        self.take_up_config();
         let model = or_fail!(self.permitted_model(request));
         if !request.hidden {
             self.close_calls();
@@ -68,6 +69,12 @@ impl Runner {
         Ok(Ok(Reply { message, replaced: false, stop, usage }))
     }
 
+    /// That of the latest call.
+    pub(super) fn model_call_place(&self) -> ModelCallPlace {
+        let progress = &self.draft.progress;
+        ModelCallPlace { turn: self.turn.clone(), attempt: progress.attempt(), step: progress.steps }
+    }
+
     pub(super) fn price(&self) -> Option<Price> {
         self.own_model().ok()?.price
     }
@@ -86,7 +93,7 @@ impl Runner {
                 format!("the model `{name}` has left the config. Add it again."),
             )
         };
-        self.host.catalog.models.get(name).ok_or_else(gone)
+        self.catalog.models.get(name).ok_or_else(gone)
     }
 
     fn permitted_model(&self, request: &ModelRequest) -> Result<Arc<Model>, Failure> {
@@ -129,8 +136,9 @@ impl Runner {
             extra.to_mut().extend(messages);
         }
         let (sandbox, setup) = (&self.host.sandbox, &*self.setup);
+        let place = self.model_call_place();
         let start = async {
-            let request = ProviderRequest {
+            let mut request = ProviderRequest {
                 instructions: request.instructions.as_ref().unwrap_or(&setup.instructions),
                 messages: [history, &extra],
                 tools: match &request.tools {
@@ -139,6 +147,7 @@ impl Runner {
                 },
                 ..model.request(self.settings.as_deref(), request.options.as_deref()).await?
             };
+            self.host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
             Ok(sandbox.complete(model.provider.get(sandbox).await?, request).await)
         };
         self.signals.queue(start).await
@@ -151,7 +160,7 @@ impl Runner {
         is_visible: bool,
         assembly: &mut Assembly,
     ) -> Run<Result<StopReason, Failure>> {
-        let time_limit = self.host.catalog.timeouts.model_call;
+        let time_limit = self.catalog.timeouts.model_call;
         let deadline = Instant::now() + time_limit;
         loop {
             let step = self.signals.wait(call.next(), deadline, |_| false).await;

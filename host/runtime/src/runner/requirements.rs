@@ -82,7 +82,8 @@ impl Runner {
         self.draft.open_call(&call, false);
         self.draft.start_call(&call, ToolRunner::Host);
         self.commit(Then::Continue).await?;
-        let mut output = Invocation::exec(command.into()).run(self.tool_context(), self.signals.cancelled()).await;
+        let mut output =
+            Invocation::exec(command.into()).run(&call.id, self.tool_context(), self.signals.cancelled()).await;
         let result = ToolResult { call: call.id.clone(), status: output.status, output: output.text.clone() };
         self.record_result(&call, result, output.effect.take());
         self.commit(Then::Continue).await?;

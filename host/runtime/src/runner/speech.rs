@@ -24,11 +24,7 @@ impl Runner {
     pub(super) async fn emit(&mut self, text: &str) -> Run<()> {
         if self.journal.is_replaying() {
             self.speech.muted.push_str(text);
-            return if self.speech.muted.len() > super::gates::MAX_MESSAGE_BYTES {
-                Err(super::journal::diverged())
-            } else {
-                Ok(())
-            };
+            return if self.speech.muted.len() > MAX_MESSAGE_BYTES { Err(super::journal::diverged()) } else { Ok(()) };
         }
         self.catch_up_speech().await?;
         self.speak(text).await
@@ -40,7 +36,7 @@ impl Runner {
             return Ok(());
         }
         if self.journal.is_at_end_of_message() {
-            self.journal.replay(Fingerprint::of(&std::mem::take(&mut self.speech.muted)))?;
+            self.replay_message()?;
         } else if !self.journal.is_replaying() {
             let text = std::mem::take(&mut self.speech.muted);
             Box::pin(self.speak(&text)).await?;
@@ -48,16 +44,28 @@ impl Runner {
         Ok(())
     }
 
+    fn replay_message(&mut self) -> Run<()> {
+        let text = std::mem::take(&mut self.speech.muted);
+        let fingerprint = self.journal.step(Fingerprint::of(&text), format!("emit {}", Excerpt(&text)));
+        self.journal.replay(fingerprint).map(drop)
+    }
+
     /// Ends the message that the harness was emitting.
     pub(super) async fn end_message(&mut self) -> Run<()> {
         self.catch_up_speech().await?;
+        if !self.speech.muted.is_empty() {
+            // The journal goes on with something else, so this diverges.
+            self.replay_message()?;
+        }
         let Some(passage) = &self.speech.passage else { return Ok(()) };
         let (fingerprint, bytes) = (Fingerprint::of(&passage.text()), passage.text().len());
         self.count_shown(bytes)?;
         let judged = Box::pin(self.judge_speech(false)).await?;
         let text = self.release_speech(judged)?;
+        // What the gates took out must not be kept, even here.
+        let step = format!("emit {}", Excerpt(&text));
         self.say(Message::new(Role::Assistant, Content::Text(text)));
-        self.record(fingerprint, Recorded::Said)
+        self.journal.record_step(fingerprint, step, self.host.now(), Recorded::Said)
     }
 
     /// Passes more of the current message to the gates, and streams what they clear.
@@ -70,8 +78,11 @@ impl Runner {
             let passage = if self.agent.gates.is_empty() {
                 Passage::default()
             } else {
-                let (context, attempt) = (self.tool_context(), self.draft.progress.attempt());
-                let services = Services { context, turn: self.turn.clone(), attempt, usage: Default::default() };
+                let services = Services {
+                    context: self.tool_context(),
+                    place: self.model_call_place(),
+                    usage: Default::default(),
+                };
                 self.signals.compute(Box::pin(Passage::open(services))).await??
             };
             self.speech.passage = Some(passage);

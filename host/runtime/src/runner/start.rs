@@ -22,7 +22,6 @@ impl Runner {
         let (mut session, history) = (leased.applied.session.clone(), leased.history.lock().take());
         let follows_crash = session.run().is_some_and(|run| run.attempts > 0);
         let turn = session.turn.take().ok_or(Halt::Released)?;
-        let agent = host.catalog.agents.get(&session.profile.agent).cloned().ok_or(Halt::Shutdown)?;
         let (history, entries) = match history {
             Some(history) if turn.journal_chunks == 0 => (history, Vec::new()),
             history => {
@@ -37,22 +36,9 @@ impl Runner {
             return Err(Halt::Broken("its journal is missing".into()));
         }
         let runner = Self {
-            signals: Signals::new(inbox, host.catalog.timeouts.turn_idle),
-            journal: Journal::new(entries),
             draft: Draft { progress: turn.progress, records: Vec::new() },
-            setup: agent.setup.clone(),
-            turn: turn.id,
             settings: turn.message.settings,
-            request: String::new(),
-            call_ids: None,
-            pins: Vec::new(),
-            speech: Default::default(),
-            standing: Default::default(),
-            host,
-            agent,
-            session,
-            lease,
-            history,
+            ..Self::new(host, session, turn.id, history, Journal::new(entries), lease, inbox).ok_or(Halt::Shutdown)?
         };
         if follows_crash {
             runner.stream(EventBody::TextReset);
@@ -60,21 +46,59 @@ impl Runner {
         Ok(runner)
     }
 
+    /// None if the config has no such agent.
+    pub(super) fn new(
+        host: Arc<Shared>,
+        session: Session,
+        turn: TurnId,
+        history: Vec<Message>,
+        journal: Journal,
+        lease: Lease,
+        inbox: watch::Receiver<Inbox>,
+    ) -> Option<Self> {
+        let catalog = host.catalog();
+        let agent = catalog.agents.get(&session.profile.agent)?.clone();
+        Some(Self {
+            signals: Signals::new(inbox, catalog.timeouts.turn_idle),
+            setup: agent.setup.clone(),
+            draft: Draft { progress: Progress::default(), records: Vec::new() },
+            settings: None,
+            request: String::new(),
+            call_ids: None,
+            pins: Vec::new(),
+            speech: Default::default(),
+            standing: Default::default(),
+            host,
+            catalog,
+            agent,
+            session,
+            turn,
+            lease,
+            journal,
+            history,
+        })
+    }
+
     pub(super) async fn start(&mut self) -> Run<HarnessRun> {
         let (host, agent) = (self.host.clone(), self.agent.clone());
         let current = self.signals.queue(agent.harness.get(&host.sandbox)).await??;
         let (start, plugin) = match self.journal.start()? {
             Some(start) => {
-                let plugin = Box::pin(self.restore(&start, current)).await?;
+                Box::pin(self.restore_setup(&start)).await?;
+                let plugin = Box::pin(self.restore_build(&start, current)).await?;
                 (start, plugin)
             }
             None => (self.begin(current)?, current.clone()),
         };
+        self.launch(&start, &plugin).await
+    }
+
+    pub(super) async fn launch(&mut self, start: &Start, plugin: &Plugin) -> Run<HarnessRun> {
         let history = self.history.get(..start.history_len).ok_or(Halt::Broken("its history is missing".into()))?;
         self.request = history.last().map(Message::text).unwrap_or_default();
         let (session, turn, setup) = (&self.session, &self.turn, &*self.setup);
         let input = TurnInput { session, turn, setup, history, seed: start.seed(), now: self.journal.now() };
-        self.signals.queue(host.sandbox.run_turn(&plugin, input)).await
+        self.signals.queue(self.host.sandbox.run_turn(plugin, input)).await
     }
 
     fn begin(&mut self, harness: &Plugin) -> Run<Start> {
@@ -83,31 +107,36 @@ impl Runner {
             digest: harness.module.digest.clone(),
             bytes: self.agent.harness.wasm.clone(),
         };
-        let start = Start::new(component.digest.clone(), self.agent.setup_pin.digest.clone(), self.history.len());
+        let seed = self.host.world.as_ref().map(|world| world.seed(&self.turn));
+        let start = Start::new(component.digest.clone(), self.agent.setup_pin.digest.clone(), self.history.len(), seed);
         self.pins = vec![component, self.agent.setup_pin.clone()];
         self.draft.progress.usage = Usage::default().priced(self.price());
         self.record(Fingerprint(0), super::Recorded::Start(start.clone()))?;
         Ok(start)
     }
 
-    async fn restore(&mut self, start: &Start, current: &Plugin) -> Run<Plugin> {
-        let host = self.host.clone();
-        let pinned = |digest: &Digest| {
-            let digest = digest.clone();
-            host.store.read(move |store| store.pin(&digest))
-        };
+    async fn pinned(&mut self, digest: &Digest) -> Run<Vec<u8>> {
+        let digest = digest.clone();
+        Ok(self.host.store.read(move |store| store.pin(&digest)).await?)
+    }
+
+    pub(super) async fn restore_setup(&mut self, start: &Start) -> Run<()> {
         if start.setup != self.agent.setup_pin.digest {
-            let setup = serde_json::from_slice(&pinned(&start.setup).await?);
+            let setup = serde_json::from_slice(&self.pinned(&start.setup).await?);
             self.setup = Arc::new(setup.map_err(|error| Halt::Broken(format!("its setup cannot be read: {error}")))?);
         }
+        Ok(())
+    }
+
+    async fn restore_build(&mut self, start: &Start, current: &Plugin) -> Run<Plugin> {
         if start.component == current.module.digest {
             return Ok(current.clone());
         }
-        let wasm = pinned(&start.component).await?.into();
-        let module = self.signals.queue(host.sandbox.load(&self.setup.harness, wasm)).await?;
+        let wasm = self.pinned(&start.component).await?.into();
+        let module = self.signals.queue(self.host.sandbox.load(&self.setup.harness, wasm)).await?;
         let module =
             module.map_err(|error| Halt::Broken(format!("the harness that it began on cannot be loaded: {error}")))?;
         // Limits are never pinned: they are those that the name has now.
-        Ok(host.catalog.plugins.get(&self.setup.harness).unwrap_or(&self.agent.harness).with_module(module))
+        Ok(self.catalog.plugins.get(&self.setup.harness).unwrap_or(&self.agent.harness).with_module(module))
     }
 }

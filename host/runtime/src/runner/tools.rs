@@ -9,8 +9,6 @@ use super::policy::Next;
 use super::{Halt, Recorded, Run, Runner, journal, signals};
 use crate::tools::{HostTool, Invocation, Output, Request, ToolContext};
 
-pub(super) const MAX_CALLS: usize = 128;
-
 struct Batch {
     fingerprint: Fingerprint,
     calls: Vec<ToolCall>,
@@ -157,6 +155,7 @@ impl Runner {
 
     /// Takes one call as far as it can go now. Returns whether only a shutdown holds it back.
     async fn advance(&mut self, batch: &mut Batch, index: usize) -> Run<bool> {
+        self.take_up_config();
         let call = &batch.calls[index];
         match self.decide(call)? {
             Next::Wait => {}
@@ -215,7 +214,13 @@ impl Runner {
 
     pub(super) fn tool_context(&self) -> ToolContext {
         let (session, workspace) = (self.session.id.clone(), self.session.profile.workspace.clone());
-        ToolContext { host: self.host.clone(), agent: self.agent.clone(), session, workspace }
+        ToolContext {
+            host: self.host.clone(),
+            catalog: self.catalog.clone(),
+            agent: self.agent.clone(),
+            session,
+            workspace,
+        }
     }
 
     async fn start_call(&mut self, batch: &mut Batch, index: usize, invocation: Invocation) -> Run<()> {
@@ -233,17 +238,17 @@ impl Runner {
             return self.settle(batch, index, not_started, None);
         }
         let context = self.tool_context();
-        let cancelled = self.signals.cancelled();
+        let (id, cancelled) = (call.id.clone(), self.signals.cancelled());
         if invocation.has_effect() && !batch.running.is_empty() {
             batch.has_overlap = true;
         }
         // File tools take their turns, so that two edits of one file both land, and a later command sees them.
         if invocation.runs_alongside() {
             batch.in_flight.push(index);
-            batch.running.spawn(async move { (index, invocation.run(context, cancelled).await) });
+            batch.running.spawn(async move { (index, invocation.run(&id, context, cancelled).await) });
             return Ok(());
         }
-        let output = invocation.run(context, cancelled).await;
+        let output = invocation.run(&id, context, cancelled).await;
         self.settle_output(batch, index, output)
     }
 

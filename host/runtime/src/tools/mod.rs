@@ -3,6 +3,7 @@
 mod definitions;
 mod exec;
 mod files;
+mod rehearsed;
 mod search;
 mod survey;
 mod workspace;
@@ -18,7 +19,7 @@ use tidewell_core::*;
 pub(crate) use workspace::Protected;
 use workspace::Workspace;
 
-use crate::catalog::Agent;
+use crate::catalog::{Agent, Catalog};
 use crate::host::Shared;
 
 /// Under the data directory: the workspaces of sessions whose agent has none, and each session's `/tmp`.
@@ -45,6 +46,7 @@ pub(crate) enum FileWork {
 #[derive(Clone)]
 pub(crate) struct ToolContext {
     pub(crate) host: Arc<Shared>,
+    pub(crate) catalog: Arc<Catalog>,
     pub(crate) agent: Arc<Agent>,
     pub(crate) session: SessionId,
     pub(crate) workspace: PathBuf,
@@ -73,7 +75,7 @@ impl ToolContext {
 
     /// Off the async workers. None if the workspace cannot be opened.
     async fn look<T: Send + 'static>(self, look: impl FnOnce(&Workspace) -> T + Send + 'static) -> Option<T> {
-        let look = move || Some(look(&Workspace::open(&self.workspace, &self.host.catalog.protected).ok()?));
+        let look = move || Some(look(&Workspace::open(&self.workspace, &self.catalog.protected).ok()?));
         tokio::task::spawn_blocking(look).await.ok()?
     }
 }
@@ -122,7 +124,10 @@ impl Invocation {
     }
 
     /// Ends soon after `cancelled` does, and always says what really happened.
-    pub(crate) async fn run(self, context: ToolContext, cancelled: impl Future<Output = ()>) -> Output {
+    pub(crate) async fn run(self, call: &CallId, context: ToolContext, cancelled: impl Future<Output = ()>) -> Output {
+        if let Some(outcome) = self.rehearsed_outcome(call, &context) {
+            return Box::pin(self.rehearse(outcome, context, cancelled)).await;
+        }
         let work = match self {
             Self::Exec(arguments) => return exec::run(arguments, context, cancelled).await,
             Self::File(work) => work,
@@ -150,7 +155,7 @@ impl Invocation {
 
 impl FileWork {
     fn run(self, context: &ToolContext, stop: &AtomicBool) -> Result<Output, String> {
-        let workspace = Workspace::open(&context.workspace, &context.host.catalog.protected)?;
+        let workspace = Workspace::open(&context.workspace, &context.catalog.protected)?;
         match self {
             Self::Read(read) => read.run(&workspace),
             Self::Write(write) => write.run(&workspace),

@@ -2,6 +2,7 @@
 
 mod connection;
 mod endpoint;
+mod recording;
 mod redact;
 mod response;
 
@@ -11,6 +12,7 @@ pub use endpoint::Endpoint;
 use http::header::{self, HeaderName, HeaderValue};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
+pub use recording::{Recorded, Recording};
 use tidewell_core::FailureCode;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
@@ -29,6 +31,8 @@ pub struct Egress {
     pub endpoint: Arc<Endpoint>,
     /// The model's key.
     pub key: Option<Arc<str>>,
+    /// In a test, what answers in place of the network.
+    pub recording: Option<Recording>,
 }
 
 pub(crate) struct Hooks {
@@ -123,9 +127,13 @@ impl WasiHttpHooks for Hooks {
             // Whole, it goes out in one write, and can go again if an idle connection turns out to be closed.
             let body =
                 Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(|_| Error::HttpRequestBodySize(None))?;
+            let done = Box::new(async { Ok(()) }) as Done;
+            if let Some(recording) = &egress.recording {
+                return Ok((recording::play(recording, Request::from_parts(head, body.to_bytes()))?, done));
+            }
             let (response, connection) =
                 egress.endpoint.send(Request::from_parts(head, Full::new(body.to_bytes()))).await?;
-            Ok((response::guard(response, connection, egress), Box::new(async { Ok(()) }) as Done))
+            Ok((response::guard(response, connection, egress), done))
         })
     }
 }

@@ -15,6 +15,10 @@ use crate::guest::fault;
 
 const LIMIT: usize = 1 << 20;
 const TAIL: usize = 16 << 10;
+const LAST_LINES: usize = 30;
+
+/// Takes each line that a plugin prints, in place of the host's log.
+pub type LogSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Log(Arc<Shared>);
@@ -22,6 +26,7 @@ pub(crate) struct Log(Arc<Shared>);
 struct Shared {
     plugin: Arc<str>,
     port: SharedPort,
+    sink: Option<LogSink>,
     text: Mutex<Text>,
 }
 
@@ -32,8 +37,19 @@ struct Text {
 }
 
 impl Log {
-    pub(crate) fn new(plugin: Arc<str>, port: SharedPort) -> Self {
-        Self(Arc::new(Shared { plugin, port, text: Mutex::default() }))
+    pub(crate) fn new(plugin: Arc<str>, port: SharedPort, sink: Option<LogSink>) -> Self {
+        Self(Arc::new(Shared { plugin, port, sink, text: Mutex::default() }))
+    }
+
+    /// Python and JavaScript print an uncaught exception and then trap, so a quiet log must not lose those lines.
+    pub(crate) fn warn_of_last_words(&self) {
+        if self.0.sink.is_none() && !tracing::enabled!(tracing::Level::INFO) {
+            let tail = self.tail();
+            let lines: Vec<_> = tail.lines().filter(|line| !line.is_empty()).collect();
+            for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+                tracing::warn!(plugin = %self.0.plugin, "{line:?}");
+            }
+        }
     }
 
     /// The guest's last words.
@@ -47,7 +63,10 @@ impl Shared {
     fn log_up_to(&self, end: usize, text: &mut Text) {
         if !self.port.lock().muted {
             for line in String::from_utf8_lossy(&text.bytes[text.logged..end]).lines().filter(|line| !line.is_empty()) {
-                tracing::info!(plugin = %self.plugin, "{line:?}");
+                match &self.sink {
+                    Some(sink) => sink(line),
+                    None => tracing::info!(plugin = %self.plugin, "{line:?}"),
+                }
             }
         }
         text.logged = end;

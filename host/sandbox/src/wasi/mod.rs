@@ -5,6 +5,7 @@ mod log;
 mod replayable;
 
 pub(crate) use log::Log;
+pub use log::LogSink;
 pub(crate) use replayable::{pin_clocks_and_randomness, replace_timers};
 use wasmtime::Engine;
 use wasmtime::component::Linker;

@@ -65,8 +65,7 @@ pub(super) async fn run(
     }
     let (timeout, started, surveyor) = (context.agent.exec.timeout, file_time_now(), context.clone());
     let prepare = move || {
-        let workspace =
-            Workspace::open(&context.workspace, &context.host.catalog.protected).map_err(io::Error::other)?;
+        let workspace = Workspace::open(&context.workspace, &context.catalog.protected).map_err(io::Error::other)?;
         Plan::new(command, workspace.root, &context)
     };
     let run = async { supervise(tokio::task::spawn_blocking(prepare).await??, timeout, cancelled).await };
@@ -111,11 +110,11 @@ async fn supervise(plan: Plan, timeout: Duration, cancelled: impl Future<Output 
         Some(code) => (if code == 0 { ToolStatus::Ok } else { ToolStatus::Error }, format!("exit code {code}")),
         None => (ToolStatus::OutcomeUnknown, "killed from outside, so its outcome is unknown".into()),
     });
-    let output = capture.into_text();
-    let text = format!("{output}{}[{ending}]", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
-    Ok(Output {
-        status,
-        text,
-        effect: Some(Effect::Ran(CommandRun { command: plan.command, exit_code, output, ..CommandRun::default() })),
-    })
+    let run = CommandRun { command: plan.command, exit_code, output: capture.into_text(), ..CommandRun::default() };
+    Ok(self::output(status, &ending, run))
+}
+
+pub(super) fn output(status: ToolStatus, ending: &str, run: CommandRun) -> Output {
+    let gap = if run.output.is_empty() || run.output.ends_with('\n') { "" } else { "\n" };
+    Output { status, text: format!("{}{gap}[{ending}]", run.output), effect: Some(Effect::Ran(run)) }
 }

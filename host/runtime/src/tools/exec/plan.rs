@@ -84,7 +84,7 @@ pub(super) enum Access {
 
 impl Plan {
     pub(super) fn new(command: String, workspace: PathBuf, context: &ToolContext) -> io::Result<Self> {
-        let (settings, catalog) = (&context.agent.exec, &context.host.catalog);
+        let (settings, catalog) = (&context.agent.exec, &context.catalog);
         let allowed =
             || VARIABLES.into_iter().chain(TOOLCHAIN_VARIABLES).chain(settings.env.iter().map(String::as_str));
         let is_passed = |name: &String| {
@@ -109,7 +109,7 @@ impl Plan {
 
 impl Confinement {
     fn new(workspace: &Path, context: &ToolContext) -> io::Result<Self> {
-        let (settings, catalog) = (&context.agent.exec, &context.host.catalog);
+        let (settings, catalog) = (&context.agent.exec, &context.catalog);
         let tmp = context.host.session_dir(TMP_DIR, &context.session);
         fs::create_dir_all(&tmp)?;
 

@@ -1,0 +1,125 @@
+//! `tidewell session`: looks at what is stored. Nothing here runs a turn.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use serde_json::json;
+use tidewell_core::{EventBody, SessionId, TurnId};
+use tidewell_runtime::{Divergence, Host, Scope, Snapshot, TurnReplay};
+
+use crate::args::Global;
+use crate::terminal::{glimpse, note, print, print_json};
+use crate::{Exit, plugin};
+
+const PAGE: usize = 500;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List sessions, newest first
+    List {
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's conversation
+    Show {
+        session: String,
+        /// Its stored events, one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a build of a harness against a session's stored turns, offline, and show where it first diverges
+    Replay {
+        session: String,
+        /// Only this turn
+        #[arg(long, value_name = "ID")]
+        turn: Option<String>,
+        /// A .wasm, or a plugin's directory [default: the harness that the session's agent has now]
+        #[arg(long, value_name = "FILE")]
+        harness: Option<PathBuf>,
+    },
+    /// Delete a session, with its descendants
+    Delete { session: String },
+}
+
+pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<Exit> {
+    let host = Host::open(global.options(Scope::Nothing)?).await?;
+    let run = async {
+        match command {
+            Command::List { json } => list(&host, json).await?,
+            Command::Show { session, json } => show(&host, &session.into(), json).await?,
+            Command::Delete { session } => host.delete_session(&session.into()).await?,
+            Command::Replay { session, turn, harness } => {
+                let build = harness.map(|target| plugin::component(&global, &target)).transpose()?;
+                return report(&host.replay(&session.into(), turn.map(TurnId::from), build).await?);
+            }
+        }
+        Ok(Exit::Completed)
+    };
+    let result = run.await;
+    host.shut_down().await;
+    result
+}
+
+async fn list(host: &Host, json: bool) -> anyhow::Result<()> {
+    let mut after = None;
+    loop {
+        let page = host.sessions(after, PAGE).await?;
+        for session @ Snapshot { id, created, agent, status, title, .. } in &page.data {
+            let (status, title) = (json!(status), glimpse(title.as_deref().unwrap_or_default(), 60));
+            let row = format!("{id}  {created:.0}  {:<7}  {agent}  {title}", status.as_str().unwrap_or_default());
+            if json { print_json(session) } else { print(row.trim_end()) }?;
+        }
+        let Some(next) = page.next else { return Ok(()) };
+        after = Some(next);
+    }
+}
+
+async fn show(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()> {
+    let mut after = Some(0);
+    while let Some(cursor) = after {
+        let page = host.events(session, cursor, PAGE).await?;
+        for event in &page.data {
+            match &event.body {
+                _ if json => print_json(event)?,
+                EventBody::MessageAccepted { message } => {
+                    print(format_args!("\n> {}", tidewell_core::Message::from(message.content.clone()).text()))?
+                }
+                EventBody::TurnStarted { .. } => {
+                    event.turn.iter().try_for_each(|turn| print(format_args!("[{turn}]")))?
+                }
+                EventBody::TextCompleted { text } => print(text)?,
+                EventBody::ToolStarted { name, arguments, .. } => {
+                    print(format_args!("  {name} {}", glimpse(&arguments.to_string(), 100)))?
+                }
+                EventBody::ElicitationRequested { elicitation } => {
+                    print(format_args!("  [{}] {}", elicitation.id, glimpse(&elicitation.ask.message, 200)))?
+                }
+                EventBody::TurnFailed { error, .. } => print(format_args!("[failed] {error}"))?,
+                EventBody::TurnCancelled { .. } => print("[cancelled]")?,
+                _ => {}
+            }
+        }
+        after = page.next;
+    }
+    Ok(())
+}
+
+fn report(replays: &[TurnReplay]) -> anyhow::Result<Exit> {
+    if replays.is_empty() {
+        note("The session has no stored turn yet.");
+    }
+    for TurnReplay { turn, steps, is_whole, divergence } in replays {
+        let Some(Divergence { stored, now }) = divergence else {
+            let extent = if *is_whole { "" } else { ", which is as far as the turn got" };
+            print(format_args!("{turn}: the same for all {steps} steps{extent}"))?;
+            continue;
+        };
+        print(format_args!("{turn}: diverges at step {}\n  stored:      {stored}\n  this build:  {now}", steps + 1))?;
+        if stored == now {
+            print("  They differ in a part that is too long to have been kept.")?;
+        }
+        return Ok(Exit::Failed);
+    }
+    Ok(Exit::Completed)
+}

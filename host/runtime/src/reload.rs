@@ -1,0 +1,99 @@
+//! Takes up a changed config or plugin without a restart. The new catalog is built whole beside the old one, and takes
+//! its place only if all of it is sound.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tidewell_core::Digest;
+use tokio::runtime::Handle;
+
+use crate::catalog::Catalog;
+use crate::config::{Config, ConfigError};
+use crate::host::Shared;
+use crate::{Host, Library};
+
+/// Polling follows renames and swapped links, which file notifications do not.
+const POLL: Duration = Duration::from_millis(250);
+
+/// The plugins that new turns run on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Plugins {
+    /// Those that are loaded.
+    pub data: Vec<PluginStatus>,
+    /// Why the latest change to the config or its plugins was not taken up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// A plugin that is loaded.
+#[derive(Clone, Debug, Serialize)]
+pub struct PluginStatus {
+    /// Its name in the config.
+    pub name: String,
+    /// `provider`, `harness` or `gate`.
+    pub kind: String,
+    /// The version that it declares.
+    pub version: String,
+    /// Of its build.
+    pub sha256: Digest,
+}
+
+impl Host {
+    /// The plugins that new turns run on.
+    pub fn plugins(&self) -> Plugins {
+        let catalog = self.0.catalog();
+        let loaded = catalog.plugins.values().filter_map(|plugin| plugin.if_loaded()).map(|plugin| PluginStatus {
+            name: plugin.name.to_string(),
+            kind: plugin.module.kind().to_string(),
+            version: plugin.module.manifest.version.clone(),
+            sha256: plugin.module.digest.clone(),
+        });
+        Plugins { data: loaded.collect(), error: self.0.config_fault.lock().clone() }
+    }
+}
+
+pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
+    let at_start = config.fixed_at_start();
+    let mut previous = config.watched.clone();
+    loop {
+        tokio::time::sleep(POLL).await;
+        // A file that is being saved may be empty for a moment, and an empty config is a valid one.
+        let now = config.watched.again();
+        if std::mem::replace(&mut previous, now.clone()) != now || now == config.watched {
+            continue;
+        }
+        config.watched = now;
+        let (builder, runtime) = (host.clone(), Handle::current());
+        let build = move || (runtime.block_on(rebuild(&builder, &mut config)), config);
+        let Ok((built, latest)) = tokio::task::spawn_blocking(build).await else { return };
+        config = latest;
+
+        let fault = built.as_ref().err().map(ToString::to_string);
+        match built {
+            Ok(catalog) => {
+                host.replace_catalog(catalog);
+                host.plan_schedules().await;
+                tracing::info!("the changed config and plugins are in use");
+                if config.fixed_at_start() != at_start {
+                    tracing::warn!("[server], timeouts.lease and timeouts.stalled_client change only with a restart");
+                }
+            }
+            Err(error) => tracing::error!("a change was not taken up, and the old config still serves: {error}"),
+        }
+        *host.config_fault.lock() = fault;
+    }
+}
+
+/// Even a config that cannot be used says which files to watch for the remedy.
+async fn rebuild(host: &Shared, config: &mut Config) -> Result<Catalog, ConfigError> {
+    *config = config.reload()?;
+    config.watched.add(Library::new(&host.data_dir).dir());
+    Catalog::build(config, &host.sandbox, &host.data_dir).await
+}
+
+impl Config {
+    fn fixed_at_start(&self) -> impl PartialEq + use<> {
+        (self.public_url(), self.file.timeouts.lease, self.stalled_client_timeout())
+    }
+}
