@@ -45,7 +45,7 @@ pub(crate) struct Global {
     /// Where sessions are kept [default: ~/.local/share/tidewell]
     #[arg(long, global = true, env = "TIDEWELL_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
-    /// off, error, warn, info (which shows what plugins print) or debug [default: info for serve, else warn]
+    /// off, error, warn, info (which shows what plugins print) or debug [default: info for serve and replay, else warn]
     #[arg(long, global = true, env = "TIDEWELL_LOG", value_name = "LEVEL")]
     pub(crate) log: Option<LevelFilter>,
 }

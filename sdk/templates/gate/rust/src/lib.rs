@@ -21,13 +21,16 @@ impl Gate for Plugin {
     );
 
     fn judge(&mut self, draft: &Draft) -> Result<Verdict, String> {
-        let prefixes = gate::settings::<Settings>()?.prefixes.unwrap_or(["sk-", "ghp_", "AKIA"].map(Into::into).into());
+        let prefixes = gate::settings::<Settings>()?
+            .prefixes
+            .unwrap_or(["sk-", "ghp_", "AKIA"].map(Into::into).into());
         let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
 
         let mut text = String::new();
         for piece in draft.text.split_inclusive(is_separator) {
             let word = piece.trim_end_matches(is_separator);
-            let is_key = word.len() >= SHORTEST_KEY && prefixes.iter().any(|prefix| word.starts_with(prefix));
+            let is_key = word.len() >= SHORTEST_KEY
+                && prefixes.iter().any(|prefix| word.starts_with(prefix));
             text += if is_key { "[redacted]" } else { word };
             text += &piece[word.len()..];
         }
@@ -35,7 +38,13 @@ impl Gate for Plugin {
             return Ok(Verdict::release());
         }
         // Clients see the reason, so it must not repeat what was removed.
-        Ok(Verdict::replace(text, vec![Removal { kind: "secret".into(), reason: "it looked like a key".into() }]))
+        Ok(Verdict::replace(
+            text,
+            vec![Removal {
+                kind: "secret".into(),
+                reason: "it looked like a key".into(),
+            }],
+        ))
     }
 }
 

@@ -24,13 +24,22 @@ impl Harness for Plugin {
         let max_repeats = turn.settings::<Settings>()?.max_repeats.unwrap_or(3);
         let (mut last, mut repeats) = (Vec::new(), 0);
         loop {
-            let calls = turn.call_model(&ModelRequest::default())?.message.tool_calls();
-            let work: Vec<_> = calls.iter().map(|call| (call.name.clone(), call.arguments.clone())).collect();
+            let calls = turn
+                .call_model(&ModelRequest::default())?
+                .message
+                .tool_calls();
+            let work: Vec<_> = calls
+                .iter()
+                .map(|call| (call.name.clone(), call.arguments.clone()))
+                .collect();
             repeats = if work == last { repeats + 1 } else { 1 };
             last = work;
             if let Some(call) = calls.first() {
                 if repeats > max_repeats {
-                    turn.emit(&format!("I stopped, because I kept calling {} in the same way.", call.name));
+                    turn.emit(&format!(
+                        "I stopped, because I kept calling {} in the same way.",
+                        call.name
+                    ));
                     return Ok(());
                 }
                 turn.call_tools(&calls)?;
