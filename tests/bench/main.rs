@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authoring;
 mod durability;
 mod gates;
 mod routing;
@@ -25,6 +26,9 @@ fn main() {
         ("answers", routing::answers),
         ("deadlines", routing::deadlines),
         ("subscribers", routing::subscribers),
+        ("edits", authoring::edits),
+        ("loads", authoring::loads),
+        ("python", authoring::python),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     for (name, run) in
