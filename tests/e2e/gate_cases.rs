@@ -101,3 +101,8 @@ fn blind_2() {
 fn blind_1() {
     score("blind-1.jsonl", 98, 100);
 }
+
+#[test]
+fn blind_3() {
+    score("blind-3.jsonl", 92, 100);
+}

@@ -12,7 +12,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use crate::coroutine::SharedPort;
 use crate::egress::Hooks;
 use crate::ticker::{TICK, Ticking};
-use crate::wasi::Log;
+use crate::wasi::{Log, Subscription};
 use crate::{Capability, GateServices, Plugin, Sandbox};
 
 /// What a guest may hand over in one call.
@@ -24,6 +24,7 @@ pub(crate) struct Guest {
     pub(crate) name: Arc<str>,
     pub(crate) port: SharedPort,
     pub(crate) table: ResourceTable,
+    pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) hooks: Hooks,
     pub(crate) services: Option<Box<dyn GateServices>>,
     /// Whether looking for files or variables finds none, instead of being a fault.
@@ -62,6 +63,7 @@ impl Sandbox {
             wasi: wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(1 << 20).build(),
             http: WasiHttpCtx::new(),
             table: ResourceTable::new(),
+            subscriptions: Vec::new(),
             services: None,
             empty_environment: limits.empty_environment,
             memory_limit: limits.memory,

@@ -146,7 +146,11 @@ fn has_passed(claim: &CheckClaim, check: &Check) -> bool {
         (_, Some(CheckKind::Build | CheckKind::Types)) => check.invocation.kinds[0] == CheckKind::Test && has_run_tests,
         // A true count is true of a run that failed too.
         (Scope::Unsaid, Some(CheckKind::Test)) => {
-            claim.count.is_some_and(|count| count == check.summary.total_passed())
+            let is_printed =
+                |count: u32| check.output.split(|c: char| !c.is_ascii_digit()).any(|it| it.parse() == Ok(count));
+            // A summary in a form that is not known here must not cost a true sentence.
+            let is_unread = check.summary.passed.is_empty();
+            claim.count.is_some_and(|count| count == check.summary.total_passed() || is_unread && is_printed(count))
         }
         // Some tests can pass in a run that fails.
         (Scope::Part(names), Some(CheckKind::Test) | None) => {

@@ -65,12 +65,13 @@ impl Project {
         fs::create_dir_all(self.dir.join("build"))?;
         let (kind, is_provider) = (&self.kind, self.kind == "provider");
         if self.language == Language::Python {
-            let mut world = format!("--quiet -d vendor/wit -w tidewell:plugin/{kind}");
-            if is_provider {
-                world += " -d vendor/sdk/python/wit -w tidewell:python/client \
-                          --import-interface-name tidewell:plugin/types@0.1.0=types \
-                          --import-interface-name wasi:http/types@0.2.0=wasi_http";
-            }
+            let world = if is_provider {
+                "--quiet -d vendor/wit -d vendor/sdk/python/wit -w tidewell:python/provider \
+                 --import-interface-name tidewell:plugin/types@0.1.0=types \
+                 --import-interface-name wasi:http/types@0.2.0=wasi_http"
+            } else {
+                &format!("--quiet -d vendor/wit -w tidewell:plugin/{kind}")
+            };
             self.run(&format!("{world} bindings {bindings}"))?;
             self.run(&format!("{world} componentize -p . -p vendor/sdk/python plugin -o {fresh}"))?;
         } else {

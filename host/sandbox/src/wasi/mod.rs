@@ -3,10 +3,12 @@
 mod denials;
 mod log;
 mod replayable;
+mod subscriptions;
 
 pub(crate) use log::Log;
 pub use log::LogSink;
 pub(crate) use replayable::{pin_clocks_and_randomness, replace_timers};
+pub(crate) use subscriptions::Subscription;
 use wasmtime::Engine;
 use wasmtime::component::Linker;
 
@@ -21,5 +23,6 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     linker.allow_shadowing(true);
     denials::add_to_linker(&mut linker)?;
+    subscriptions::add_to_linker(&mut linker)?;
     Ok(linker)
 }

@@ -46,7 +46,10 @@ pub(super) fn scope(tokens: &[Token]) -> Scope {
                 .get(at + 1)
                 .is_some_and(|it| one_of!(it, "for" "in" "under" "covering" "matching" "related" "i" "that"))
     });
-    if has(|it| one_of!(it, "full" "entire" "whole" "complete" "across" "repo-wide" "project-wide"))
+    let is_everywhere =
+        |words: &[Token]| words[0].word == "in" && one_of!(words[2], "workspace" "repo" "repository" "project");
+    if (has(|it| one_of!(it, "full" "entire" "whole" "complete" "across" "repo-wide" "project-wide"))
+        || has(|it| one_of!(it, "all" "every")) && tokens.windows(3).any(is_everywhere))
         && (names.is_empty() || !is_qualified)
         && !has(|it| one_of!(it, "file" "module" "package" "class"))
     {
@@ -61,7 +64,7 @@ pub(super) fn scope(tokens: &[Token]) -> Scope {
         })
     {
         Scope::Part(names)
-    } else if has(|it| one_of!(it, "all" "every" "everything")) {
+    } else if has(|it| one_of!(it, "all" "every" "everything" "fully")) {
         Scope::All
     } else {
         Scope::Unsaid
