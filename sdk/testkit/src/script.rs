@@ -108,10 +108,10 @@ impl Script {
     }
 
     fn outcome(&self, tool: &str, command: Option<&str>, trace: &mut Trace) -> Option<ToolOutcome> {
-        let fitting = self.scenario.tools.iter().enumerate().filter(|(_, it)| {
+        let mut fitting = self.scenario.tools.iter().enumerate().filter(|(_, it)| {
             it.name == tool && it.command.as_ref().is_none_or(|part| command.is_some_and(|line| line.contains(part)))
         });
-        let found = fitting.clone().find(|(at, _)| !trace.used_tools.contains(at)).or(fitting.last());
+        let found = fitting.clone().find(|(at, _)| !trace.used_tools.contains(at)).or(fitting.next_back());
         let Some((at, result)) = found else {
             // A test runs no real command: scenarios are shared, and their results must not depend on the machine.
             trace.complaints.push(format!("The command {:?} has no result. Add one under [[tools]].", command?));

@@ -164,7 +164,7 @@ fn extent(tokens: &[Token], may_command: bool) -> (usize, Mood) {
             | "states" | "means" | "mean" | "you" | "someone" | "colleague" | "teammate" | "author" => {
                 let stands = tokens[..at].iter().any(|it| is_report_verb(it) || super::outcome::is_predicate(it));
                 let is_aside = token.word == "you" && at > 0 && one_of!(tokens[at - 1], "as" "for");
-                if !(stands && token.word == "you") && !is_aside {
+                if !(is_aside || stands && token.word == "you") {
                     return (if stands { at } else { 0 }, Mood::Unreal);
                 }
             }

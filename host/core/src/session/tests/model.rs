@@ -308,6 +308,7 @@ impl Model {
             (None, Some(open)) => answer(open, Action::Decline, false),
             (None, None) => node.session.queue.front().map(|_| Command::Queue(QueueChange::SetPaused(false)))?,
         };
-        Some(self.commit(at, command).expect("nothing stands in its way"))
+        self.commit(at, command).expect("nothing stands in its way");
+        Some(())
     }
 }
