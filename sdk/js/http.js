@@ -64,6 +64,26 @@ export async function* linesOf(response) {
 }
 
 /**
+ * The body's server-sent events.
+ * @param {Response} response
+ * @returns {AsyncGenerator<{name: string, data: string}>}
+ */
+export async function* eventsOf(response) {
+  let name = "";
+  /** @type {string[]} */
+  let data = [];
+  for await (const line of linesOf(response)) {
+    const [, field, value] = line.match(/^(event|data): ?(.*)/s) ?? [];
+    if (field === "event") name = value;
+    else if (field === "data") data.push(value);
+    else if (!line) {
+      if (data.length) yield { name, data: data.join("\n") };
+      [name, data] = ["", []];
+    }
+  }
+}
+
+/**
  * @param {number} status
  * @returns {Kind}
  */

@@ -48,3 +48,21 @@ export function toolCallsOf(message) {
 export function toolResultsOf(message) {
   return message.blocks.flatMap(({ content }) => (content.tag === "tool-result" ? [content.val] : []));
 }
+
+/**
+ * A gate's verdict. With no fields, it releases the draft.
+ * @param {{replacement?: string, removed?: {kind: string, reason: string}[], evidence?: string[], repair?: string}} [fields]
+ * @returns {{replacement?: string, removed: {kind: string, reason: string}[], evidence: string[], next: {tag: "accept"} | {tag: "repair", val: string}}}
+ */
+export function verdict({ replacement, removed = [], evidence = [], repair } = {}) {
+  return { replacement, removed, evidence, next: repair ? { tag: "repair", val: repair } : { tag: "accept" } };
+}
+
+/**
+ * The length in bytes of UTF-8, which is what `screen` counts in.
+ * @param {string} text
+ * @returns {number}
+ */
+export function byteLength(text) {
+  return new TextEncoder().encode(text).length;
+}

@@ -46,14 +46,19 @@ pub(crate) async fn answer(global: Global, arguments: Arguments) -> anyhow::Resu
         Choice::Decline => Action::Decline,
         Choice::Cancel => Action::Cancel,
     };
+    let is_text = text.is_some();
     let content = text.map(|text| json!({ "answer": text })).or(content);
     let answer = Answer { action, content: for_session.then(|| json!({ "scope": "session" })).or(content), message };
     let id = ElicitationId::from(elicitation);
 
     let host = Host::open(global.options(Scope::Attended)?).await?;
     let finish = async {
+        let asked = host.elicitation(&id).await?;
+        if let Some(schema) = asked.ask.schema.filter(|_| is_text) {
+            return Err(Usage(format!("this is a form. Give --content with JSON that fits {schema}")).into());
+        }
         // What a child's answer leads to is the root's to tell.
-        let mut session = host.session(&host.elicitation(&id).await?.session).await?;
+        let mut session = host.session(&asked.session).await?;
         while let Some(parent) = &session.parent {
             session = host.session(parent).await?;
         }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 use tidewell_core::{EventBody, SessionId, TurnId};
-use tidewell_runtime::{Divergence, Host, Scope, Snapshot, TurnReplay};
+use tidewell_runtime::config::Config;
+use tidewell_runtime::{Divergence, Host, Options, Scope, Snapshot, TurnReplay};
 
 use crate::args::Global;
 use crate::terminal::{glimpse, note, print, print_json};
@@ -35,7 +36,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ID")]
         turn: Option<String>,
         /// A .wasm, or a plugin's directory [default: the harness that the session's agent has now]
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "PLUGIN")]
         harness: Option<PathBuf>,
     },
     /// Delete a session, with its descendants
@@ -43,7 +44,12 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<Exit> {
-    let host = Host::open(global.options(Scope::Nothing)?).await?;
+    // A fault in the config must not stand between people and their sessions.
+    let options = match command {
+        Command::Replay { .. } => global.options(Scope::Nothing)?,
+        _ => Options { scope: Scope::Nothing, ..Options::new(Config::from_toml("")?, global.data_dir()?) },
+    };
+    let host = Host::open(options).await?;
     let run = async {
         match command {
             Command::List { json } => list(&host, json).await?,
@@ -95,6 +101,9 @@ async fn show(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()
                 EventBody::ElicitationRequested { elicitation } => {
                     print(format_args!("  [{}] {}", elicitation.id, glimpse(&elicitation.ask.message, 200)))?
                 }
+                EventBody::ElicitationResolved { elicitation, outcome } => {
+                    print(format_args!("  [{elicitation}] {outcome}"))?
+                }
                 EventBody::TurnFailed { error, .. } => print(format_args!("[failed] {error}"))?,
                 EventBody::TurnCancelled { .. } => print("[cancelled]")?,
                 _ => {}
@@ -119,7 +128,6 @@ fn report(replays: &[TurnReplay]) -> anyhow::Result<Exit> {
         if stored == now {
             print("  They differ in a part that is too long to have been kept.")?;
         }
-        return Ok(Exit::Failed);
     }
-    Ok(Exit::Completed)
+    Ok(if replays.iter().any(|replay| replay.divergence.is_some()) { Exit::Failed } else { Exit::Completed })
 }

@@ -13,7 +13,7 @@ use crate::coroutine::SharedPort;
 use crate::egress::Hooks;
 use crate::ticker::{TICK, Ticking};
 use crate::wasi::{Log, Subscription};
-use crate::{Capability, GateServices, Plugin, Sandbox};
+use crate::{Capability, GateServices, Plugin, Sandbox, last_words};
 
 /// What a guest may hand over in one call.
 const HOST_CALL_BYTES: usize = 32 << 20;
@@ -115,25 +115,31 @@ impl Guest {
         if let Some(failure) = error.downcast_ref::<Failure>() {
             return failure.clone();
         }
-        let (cause, last_words) = (error.root_cause().to_string(), self.log.tail());
+        let (cause, printed) = (error.root_cause().to_string(), self.log.tail());
         if cause.contains("fuel allocated for hostcalls") {
             let what =
                 format!("passed more than {} in one call. Send less at a time", ByteSize(HOST_CALL_BYTES as u64));
             return self.fault(FailureCode::PluginOutputLimit, &what);
         }
-        // Rust aborts the same way whatever the reason, and says which on standard error.
-        if matches!(error.downcast_ref(), Some(Trap::UnreachableCodeReached)) {
-            if let Some(start) = last_words.rfind("panicked at ") {
-                let panic = last_words[start..].split("\nnote: ").next().unwrap_or_default();
-                return self
-                    .fault(FailureCode::PluginPanicked, &(panic.trim().replacen(":\n", ": ", 1) + &backtrace(&error)));
-            }
-            if last_words.contains("memory allocation of") {
-                return self.out_of_memory();
-            }
+        let has_aborted = matches!(error.downcast_ref(), Some(Trap::UnreachableCodeReached));
+        let printed = if has_aborted { &*printed } else { "" };
+        if printed.contains("memory allocation of") {
+            return self.out_of_memory();
         }
+        // Clients see the failure, and a gate's own words may quote the text that it held.
+        let is_gate = self.services.is_some();
+        let (code, what) = match (last_words::exception(printed), last_words::panic(printed)) {
+            (Some(_), _) if is_gate => (FailureCode::PluginTrapped, "raised an exception, which is in the log".into()),
+            (Some(exception), _) => return self.fault(FailureCode::PluginTrapped, &format!("raised {exception}")),
+            (_, Some(panic)) if is_gate => {
+                let place = panic.split(": ").next().unwrap_or_default();
+                (FailureCode::PluginPanicked, format!("{place}, and its message is in the log{}", backtrace(&error)))
+            }
+            (_, Some(panic)) => return self.fault(FailureCode::PluginPanicked, &(panic + &backtrace(&error))),
+            (None, None) => (FailureCode::PluginTrapped, format!("stopped: {cause}{}", backtrace(&error))),
+        };
         self.log.warn_of_last_words();
-        self.fault(FailureCode::PluginTrapped, &format!("stopped: {cause}{}", backtrace(&error)))
+        self.fault(code, &what)
     }
 
     fn out_of_memory(&self) -> Failure {

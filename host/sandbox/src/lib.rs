@@ -12,6 +12,7 @@ mod engine;
 mod gate;
 mod guest;
 mod harness;
+mod last_words;
 mod load;
 mod provider;
 mod ticker;

@@ -150,6 +150,18 @@ impl ModelRequest {
     }
 }
 
+impl Form {
+    /// A form that waits for ever for content which fits this JSON Schema.
+    pub fn new(message: impl Into<String>, schema: &serde_json::Value) -> Self {
+        Self { message: message.into(), schema: Some(schema.to_string()), timeout_ms: None }
+    }
+
+    /// The same, but it expires after this long.
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout_ms: Some(millis(timeout)), ..self }
+    }
+}
+
 impl Failure {
     /// A failure of the harness's own. The turn ends with the code `harness_failed` and this message.
     pub fn new(message: impl ToString) -> Self {

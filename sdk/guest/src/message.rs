@@ -31,6 +31,13 @@ impl Message {
     }
 }
 
+impl ToolCall {
+    /// A call of a harness's own. The host gives it an id.
+    pub fn new(name: impl Into<String>, arguments: &serde_json::Value) -> Self {
+        Self { id: String::new(), name: name.into(), arguments: arguments.to_string() }
+    }
+}
+
 impl From<Content> for Block {
     fn from(content: Content) -> Self {
         Self { content, opaque: None }

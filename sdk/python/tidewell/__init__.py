@@ -36,3 +36,9 @@ def tool_calls_of(message: types.Message) -> list[types.ToolCall]:
 def tool_results_of(message: types.Message) -> list[types.ToolResult]:
     """The tool results, in order."""
     return [block.content.value for block in message.blocks if isinstance(block.content, types.Content_ToolResult)]
+
+
+def usage(input_tokens: int, output_tokens: int, cache_read: int = 0, cache_creation: int = 0) -> types.Usage:
+    """One call's usage. `input_tokens` leaves out the cached ones."""
+    context = input_tokens + output_tokens + cache_read + cache_creation
+    return types.Usage(input_tokens, output_tokens, context, cache_read, cache_creation)

@@ -14,11 +14,14 @@ from wit_world.imports import wasi_http as wasi
 _WRITE_SIZE = 4096
 _READ_SIZE = 65536
 _QUOTE_SIZE = 500
+_UNSENT = (wasi.ErrorCode_ConnectionRefused, wasi.ErrorCode_DnsError)
 
 
-def error(kind: guest.ErrorKind, message: str, retry_after_ms: int | None = None) -> Err[guest.Error]:
+def error(
+    kind: guest.ErrorKind, message: str, retry_after_ms: int | None = None, *, sent: bool = True
+) -> Err[guest.Error]:
     """Raise this to fail the model call."""
-    return Err(guest.Error(kind, message, retry_after_ms, sent=True))
+    return Err(guest.Error(kind, message, retry_after_ms, sent))
 
 
 class Response:
@@ -53,6 +56,20 @@ class Response:
         if line:
             yield line.decode(errors="replace")
 
+    def events(self) -> Iterator[tuple[str, str]]:
+        """The name and data of each server-sent event."""
+        name, data = "", list[str]()
+        for line in self.lines():
+            field, _, value = line.partition(":")
+            if field == "event":
+                name = value.removeprefix(" ")
+            elif field == "data":
+                data.append(value.removeprefix(" "))
+            elif not line:
+                if data:
+                    yield name, "\n".join(data)
+                name, data = "", []
+
     def raise_for_status(self) -> None:
         """Fails the model call with what the status usually means, unless it is a success."""
         if not 200 <= self.status < 300:
@@ -67,7 +84,7 @@ _held: list[object] = []
 
 def post_json(url: str, value: object, headers: Mapping[str, str] | None = None) -> Response:
     """Sends `value` as JSON, and returns once the response's headers have arrived, whatever its status."""
-    parts, payload = urlsplit(url), json.dumps(value).encode()
+    parts, payload = urlsplit(url), json.dumps(value, ensure_ascii=False).encode()
     fields = {"content-type": "application/json", **(headers or {})}
     request = wasi.OutgoingRequest(wasi.Fields.from_list([(name, text.encode()) for name, text in fields.items()]))
     request.set_method(wasi.Method_Post())
@@ -87,7 +104,7 @@ def post_json(url: str, value: object, headers: Mapping[str, str] | None = None)
         case Ok(Ok(head)):
             return Response(head)
         case Ok(Err(cause)):
-            raise error(guest.ErrorKind_Unavailable(), f"{url}: {cause}")
+            raise error(guest.ErrorKind_Unavailable(), f"{url}: {cause}", sent=not isinstance(cause, _UNSENT))
     raise AssertionError("the response is ready, and taken once")
 
 

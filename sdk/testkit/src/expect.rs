@@ -68,7 +68,10 @@ impl Expect {
             let Some(at) = rest.iter().position(|event| part_of(event, expected) == *expected) else {
                 let title = format!("Event {number} of expect.events did not occur in its place");
                 let nearest = rest.iter().find(|event| event["type"] == expected["type"]);
-                return Some(nearest.map_or(format!("{title}: {expected}"), |event| {
+                let mut types: Vec<_> = rest.iter().filter_map(|event| event["type"].as_str()).collect();
+                types.dedup();
+                let absent = format!("{title}: {expected}\nThe events from there on are: {}", types.join(", "));
+                return Some(nearest.map_or(absent, |event| {
                     diff(&title, &format!("{expected:#}"), &format!("{:#}", part_of(event, expected)))
                 }));
             };

@@ -77,8 +77,16 @@ impl Project {
         } else {
             let unused = if is_provider { "fetch-event" } else { "fetch-event http" };
             self.run(&format!("guest-types vendor/wit --world-name {kind} --quiet --out-dir {bindings}"))?;
+            let entry = format!(
+                "import {{ reportingExceptions }} from '../vendor/sdk/js/exceptions.js';\n\
+                 import * as plugin from '../plugin.js';\n\
+                 export const {kind}Guest = reportingExceptions(plugin.{kind}Guest);\n"
+            );
+            fs::write(self.dir.join("build/entry.js"), entry)?;
+            fs::write(self.dir.join("build/bundle.mjs"), "export default { external: [/^(tidewell|wasi):/] };\n")?;
             self.run(&format!(
-                "componentize plugin.js --bundle --wit vendor/wit --world-name {kind} --disable {unused} --out {fresh}"
+                "componentize build/entry.js --bundle --bundle-config build/bundle.mjs \
+                 --wit vendor/wit --world-name {kind} --disable {unused} --out {fresh}"
             ))?;
         }
         // An edit that was made during the build is newer than this.
@@ -116,7 +124,13 @@ impl Project {
             output => output.with_context(|| format!("cannot run {tool}"))?,
         };
         if !output.status.success() {
-            note(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end());
+            let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            note(printed.trim_end());
+            if printed.contains("during Wizer initialization") || printed.contains("called trapping stub") {
+                bail!(
+                    "the plugin calls the host at the top level of a file, which runs during the build. Move the call into a function."
+                );
+            }
             bail!("the plugin did not build. Mend the errors above.");
         }
         Ok(())

@@ -56,7 +56,7 @@ pub(super) fn describe(module: &Module, bytes: usize) -> String {
     text
 }
 
-fn schema(module: &Module) -> Value {
+pub(super) fn schema(module: &Module) -> Value {
     module.manifest.settings_schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok()).unwrap_or_default()
 }
 

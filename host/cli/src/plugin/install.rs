@@ -64,6 +64,14 @@ pub(super) fn install(global: &Global, Arguments { source, sha256, name }: Argum
         ))
         .into());
     }
+    if let Ok(options) = global.options(Scope::Nothing) {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, &wasm)?;
+        let check = options.config.check_upgrade(&name, file.path(), &options.data_dir);
+        tokio::runtime::Runtime::new()?.block_on(check).map_err(|fault| {
+            Usage(format!("it was not installed, because the config would no longer load. Change that first.\n{fault}"))
+        })?;
+    }
     let shelved = Shelved { name, kind, version: glimpse(&module.manifest.version, 32), sha256: digest, source };
     library.add(&shelved, &wasm).context("cannot write to the data directory")?;
     match earlier {
@@ -94,7 +102,11 @@ fn home(source: &str) -> String {
 
 fn usage(name: &str, module: &Module) -> String {
     let mut text = match module.kind() {
-        Kind::Provider => format!("[models.main]\nprovider = \"{name}\"\nmodel = \"…\"\nbase_url = \"…\""),
+        Kind::Provider => {
+            let is_key = |it: &Capability| matches!(it, Capability::BearerCredential | Capability::HeaderCredential(_));
+            let key = if module.manifest.capabilities.iter().any(is_key) { "\napi_key_env = \"…\"" } else { "" };
+            format!("[models.main]\nprovider = \"{name}\"\nmodel = \"…\"\nbase_url = \"…\"{key}")
+        }
         Kind::Harness => format!("[agents.default]\nmodel = \"main\"\nharness = \"{name}\""),
         Kind::Gate => format!("[agents.default]\nmodel = \"main\"\ngates = [\"evidence\", \"{name}\"]"),
     };
@@ -105,9 +117,11 @@ fn usage(name: &str, module: &Module) -> String {
         }
         _ => None,
     });
-    let grants: String = grants.collect();
-    if !grants.is_empty() {
-        text += &format!("\n\n[plugins.{name}]{grants}");
+    let schema = inspect::schema(module);
+    let required = schema["required"].as_array().into_iter().flatten();
+    let keys: String = grants.chain(required.map(|key| format!("\nsettings.{key} = …"))).collect();
+    if !keys.is_empty() {
+        text += &format!("\n\n[plugins.{name}]{keys}");
     }
     text
 }
@@ -139,9 +153,8 @@ pub(super) fn remove(global: &Global, name: &str) -> anyhow::Result<()> {
         ))
         .into());
     } else if !library.remove(name)? {
-        return Err(
-            Usage(format!("no plugin `{name}` is installed. `tidewell plugin list` shows those that are.")).into()
-        );
+        let why = if is_bundled { "It is bundled, and stays" } else { "`tidewell plugin list` shows those that are" };
+        return Err(Usage(format!("no plugin `{name}` is installed. {why}.")).into());
     }
     note(format_args!("Removed `{name}`."));
     Ok(())

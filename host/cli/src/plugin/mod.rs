@@ -71,7 +71,11 @@ pub(crate) fn component(global: &Global, target: &Path) -> anyhow::Result<Arc<[u
     }
     let name = target.to_string_lossy();
     let bundled = || Library::bundled().iter().find(|(bundled, _)| *bundled == name).map(|(_, wasm)| (*wasm).into());
-    let missing = || Usage(format!("there is no file, directory or plugin named {name}. Check the path."));
+    let missing = || {
+        Usage(format!(
+            "there is no file, directory or plugin named {name}. Check the path, or see `tidewell plugin list`."
+        ))
+    };
     Ok(Library::new(&global.data_dir()?).read(&name)?.or_else(bundled).ok_or_else(missing)?)
 }
 

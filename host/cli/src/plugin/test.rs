@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// The plugin's directory, its .wasm, or its name
     #[arg(default_value = ".", value_name = "DIR|FILE")]
     target: PathBuf,
-    /// A scenario file, or a directory of them [default: the plugin's scenarios/]
+    /// A scenario's file or name, or a directory of them [default: the plugin's scenarios/]
     #[arg(long, value_name = "PATH")]
     scenarios: Option<PathBuf>,
     /// Also write the results as JUnit XML
@@ -28,7 +28,10 @@ pub(crate) struct Arguments {
 pub(super) fn test(global: &Global, Arguments { target, scenarios, junit }: Arguments) -> anyhow::Result<Exit> {
     let plugin = super::load(global, super::component(global, &target)?)?;
     let (started, module) = (Instant::now(), plugin.module());
-    let files = scenario_files(&scenarios.unwrap_or_else(|| own_scenarios(&target)))?;
+    let by_name =
+        |path: &PathBuf| Some(own_scenarios(&target).join(path).with_extension("toml")).filter(|it| it.is_file());
+    let chosen = scenarios.map(|path| by_name(&path).filter(|_| !path.exists()).unwrap_or(path));
+    let files = scenario_files(&chosen.unwrap_or_else(|| own_scenarios(&target)))?;
     print(format_args!("Testing the {} {} {}", module.kind(), module.manifest.name, module.manifest.version))?;
 
     let mut report = Report::new(&module.manifest.name);

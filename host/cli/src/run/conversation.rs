@@ -222,6 +222,9 @@ impl<'a> Conversation<'a> {
                 self.global.flags()
             );
             self.screen.line(Style::Plain, &how);
+            if let Some(schema) = &ask.schema {
+                self.screen.line(Style::Quiet, &format!("    The JSON must fit {schema}"));
+            }
         }
     }
 }

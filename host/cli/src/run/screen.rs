@@ -86,9 +86,7 @@ impl Screen {
                 let what = match status {
                     GateStatus::Unmet => "Not done".into(),
                     GateStatus::SentBack | GateStatus::Escalated => "The answer was sent back".into(),
-                    GateStatus::Released | GateStatus::Replaced => {
-                        format!("The {gate} gate removed what is not supported")
-                    }
+                    GateStatus::Released | GateStatus::Replaced => format!("The {gate} gate removed something"),
                 };
                 let reasons: Vec<_> = removed.iter().map(|removal| removal.reason.as_str()).collect();
                 self.line(Style::Warning, &format!("{what}: {}.", reasons.join("; ")));

@@ -84,6 +84,22 @@ impl Catalog {
     }
 }
 
+impl Config {
+    /// Fails if this config works now, and would not with the build in `file` installed as `plugin`.
+    pub async fn check_upgrade(mut self, plugin: &str, file: &Path, data_dir: &Path) -> Result<(), ConfigError> {
+        let Some(sandbox) = self.relies_on(plugin).then(|| Sandbox::new(&crate::cache_dir(data_dir)).ok()).flatten()
+        else {
+            return Ok(());
+        };
+        if Catalog::build(&self, &sandbox, data_dir).await.is_err() {
+            return Ok(());
+        }
+        let table = self.file.plugins.entry(toml::Spanned::new(0..0, plugin.into())).or_default();
+        table.path = Some(toml::Spanned::new(0..0, file.into()));
+        Catalog::build(&self, &sandbox, data_dir).await.map(drop)
+    }
+}
+
 /// Finds what a config value names, or says where it fails to.
 fn look_up<'a, T>(
     known: &'a BTreeMap<String, T>,

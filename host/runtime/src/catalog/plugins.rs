@@ -97,7 +97,9 @@ impl Installed {
         let parse = |json| serde_json::from_str::<Value>(json);
         match (parse(schema), parse(&self.settings)) {
             (Ok(schema), Ok(settings)) => {
-                schema::fault(&schema, &settings).map(|fault| format!("its settings do not fit its schema: {fault}"))
+                let remedy = format!("Set them as `settings` under [plugins.{name}].");
+                schema::fault(&schema, &settings)
+                    .map(|fault| format!("its settings do not fit its schema: {fault}. {remedy}"))
             }
             _ => Some("its settings schema is not JSON. Mend the plugin, and build it again.".into()),
         }

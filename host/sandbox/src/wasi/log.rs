@@ -41,7 +41,7 @@ impl Log {
         Self(Arc::new(Shared { plugin, port, sink, text: Mutex::default() }))
     }
 
-    /// Python and JavaScript print an uncaught exception and then trap, so a quiet log must not lose those lines.
+    /// For a guest that has died: even a quiet log must not lose the lines that say why.
     pub(crate) fn warn_of_last_words(&self) {
         if self.0.sink.is_none() && !tracing::enabled!(tracing::Level::INFO) {
             let tail = self.tail();

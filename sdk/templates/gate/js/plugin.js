@@ -1,7 +1,7 @@
 // Blanks whatever looks like an API key, before anyone sees the message.
 
 import * as host from "tidewell:plugin/gate-host@0.1.0";
-import { manifest } from "./vendor/sdk/js/tidewell.js";
+import { manifest, verdict } from "./vendor/sdk/js/tidewell.js";
 
 const settingsSchema = {
   additionalProperties: false,
@@ -23,9 +23,9 @@ export const gateGuest = {
     const text = draft.text.replace(LONG_WORD, (word) =>
       prefixes.some((prefix) => word.startsWith(prefix)) ? "[redacted]" : word,
     );
-    if (text === draft.text) return { removed: [], evidence: [], next: { tag: "accept" } };
+    if (text === draft.text) return verdict();
     // Clients see the reason, so it must not repeat what was removed.
     const removed = [{ kind: "secret", reason: "it looked like a key" }];
-    return { replacement: text, removed, evidence: [], next: { tag: "accept" } };
+    return verdict({ replacement: text, removed });
   },
 };

@@ -88,7 +88,9 @@ async fn play_each(
 }
 
 fn as_expected(stage: &Stage, played: &Played) -> Result<(), String> {
-    let misses = [stage.scenario.expect.misses(played), played.trace.complaints.clone()].concat();
+    let mut misses = [stage.scenario.expect.misses(played), played.trace.complaints.clone()].concat();
+    // A refused answer is the cause of whatever else went wrong.
+    misses.sort_by_key(|miss| !miss.starts_with("The host refused"));
     if misses.is_empty() { Ok(()) } else { Err(misses.join("\n")) }
 }
 
