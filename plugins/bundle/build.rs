@@ -3,5 +3,5 @@
 mod guests;
 
 fn main() {
-    guests::build(&["agent", "evidence", "judge", "openai", "scripted"], &["plugins"]);
+    guests::build(&["agent", "anthropic", "evidence", "judge", "openai", "openai-responses", "scripted"], &["plugins"]);
 }

@@ -126,7 +126,7 @@ fn long_binary_and_special_files_give_bounded_answers() {
         ["read_file", { "path": "pipe" }],
     ]));
     for (result, said) in
-        results.iter().zip(["read from offset 5958", "There may be more", "not UTF-8 text", "not a regular file"])
+        results.iter().zip(["read from offset 5958", "There is more", "not UTF-8 text", "not a regular file"])
     {
         assert_has(&result["output"], said);
         assert!(result["output"].as_str().unwrap().len() < 70_000);

@@ -72,7 +72,7 @@ fn an_installed_plugin_is_shown_pinned_used_by_name_and_removed() {
 fn what_is_no_plugin_or_would_take_anothers_name_is_refused() {
     let world = World::new("");
     world.write("notes.wasm", "Hello");
-    world.write("evidence.wasm", tidewell_runtime::Library::bundled()[1].1);
+    world.write("evidence.wasm", tidewell_runtime::Library::bundled()[2].1);
     fs::File::create(world.workspace().join("huge.wasm")).unwrap().set_len(10 << 30).unwrap();
     for (file, words) in [
         ("notes", "not WebAssembly"),
@@ -84,6 +84,15 @@ fn what_is_no_plugin_or_would_take_anothers_name_is_refused() {
     }
     assert_has(world.run(&["plugin", "install", "evidence.wasm", "--name", "../up"]).expect(2).stderr, "cannot name");
     assert_eq!(listed(&world, "evidence").unwrap()["source"], "bundled");
+}
+
+#[test]
+fn an_upgrade_that_would_break_the_config_is_refused() {
+    let world = World::new("agents.a.gates = ['mine']");
+    let install = |kind: &str| world.run(&["plugin", "install", &tidewell_fixtures::path(kind), "--name", "mine"]);
+    install("fixture-gate").expect(0);
+    assert_has(install("fixture-provider").expect(2).stderr, "the config would no longer load");
+    assert_eq!(listed(&world, "mine").unwrap()["kind"], "gate");
 }
 
 #[test]

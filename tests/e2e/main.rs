@@ -6,7 +6,9 @@ mod support;
 
 mod approvals;
 mod authoring;
+mod budgets;
 mod command_line;
+mod compaction;
 mod completion;
 mod config;
 #[cfg(debug_assertions)]
@@ -14,17 +16,21 @@ mod crash_sweep;
 #[cfg(target_os = "linux")]
 mod exec;
 mod file_tools;
+mod forks;
 mod gate_cases;
 mod gates;
 mod harness_contract;
 mod headless;
 mod http_api;
 mod install;
+mod mcp;
 mod models;
 mod operations;
 mod processes;
+mod providers;
 mod questions;
 mod queue;
+mod recovery;
 mod replay;
 mod sandbox;
 mod soak;

@@ -20,7 +20,8 @@ fn assert_caught(plugin: &Plugin, scenario: &Scenario, check: &str, words: &str)
 
 #[test]
 fn the_bundled_plugins_and_the_rust_examples_conform() {
-    let bundled = ["agent", "evidence", "judge", "openai", "scripted"].map(|name| ("plugins", name));
+    let bundled = ["agent", "anthropic", "evidence", "judge", "openai", "openai-responses", "scripted"]
+        .map(|name| ("plugins", name));
     for (place, name) in bundled.into_iter().chain([("examples", "own-wire"), ("examples", "plan-then-execute")]) {
         let plugin = plugin(name);
         for file in

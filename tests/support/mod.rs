@@ -28,6 +28,7 @@ provider = "openai"
 model = "mock-1"
 base_url = "MODEL_URL"
 api_key_env = "MOCK_KEY"
+max_retries = 0
 
 [agents.a]
 model = "mock"

@@ -26,6 +26,7 @@ struct Seen {
 
 /// One request, and the way to answer it.
 pub(crate) struct Wire<'a> {
+    pub(crate) path: String,
     pub(crate) headers: HashMap<String, String>,
     pub(crate) request: Value,
     socket: &'a TcpStream,
@@ -78,7 +79,8 @@ fn serve(socket: &TcpStream, seen: &Seen, reply: &impl Fn(&mut Wire)) -> Option<
     socket.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(socket);
     loop {
-        let head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let path = head.next()?.split(' ').nth(1)?.to_owned();
         let headers: HashMap<_, _> = head
             .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned())))
             .collect();
@@ -88,7 +90,7 @@ fn serve(socket: &TcpStream, seen: &Seen, reply: &impl Fn(&mut Wire)) -> Option<
         if let Some(mut requests) = seen.requests.lock().ok().filter(|requests| requests.len() < KEPT_REQUESTS) {
             requests.push(request.clone());
         }
-        reply(&mut Wire { headers, request, socket, has_begun: false });
+        reply(&mut Wire { path, headers, request, socket, has_begun: false });
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) enum Command {
     Run(run::Arguments),
     /// Answer something that a turn waits for, and finish the turn
     Answer(answer::Arguments),
-    /// Look at stored sessions, and replay them
+    /// Look at stored sessions, and export, fork or replay them
     #[command(subcommand)]
     Session(session::Command),
     /// Write, test and install plugins

@@ -1,15 +1,17 @@
 //! `tidewell session`: looks at what is stored. Nothing here runs a turn.
 
 use std::path::PathBuf;
+use std::pin::pin;
 
 use clap::Subcommand;
+use futures_util::TryStreamExt;
 use serde_json::json;
 use tidewell_core::{EventBody, SessionId, TurnId};
 use tidewell_runtime::config::Config;
-use tidewell_runtime::{Divergence, Host, Options, Scope, Snapshot, TurnReplay};
+use tidewell_runtime::{Divergence, ExportFormat, Host, NewFork, Options, Scope, Snapshot, TurnReplay};
 
 use crate::args::Global;
-use crate::terminal::{glimpse, note, print, print_json};
+use crate::terminal::{glimpse, inert, inert_json, note, print, print_json, write_out};
 use crate::{Exit, plugin};
 
 const PAGE: usize = 500;
@@ -28,6 +30,25 @@ pub(crate) enum Command {
         /// Its stored events, one JSON object a line
         #[arg(long)]
         json: bool,
+    },
+    /// Print a session's whole log as a document
+    Export {
+        session: String,
+        #[arg(long, default_value = "markdown", value_parser = ["markdown", "md", "json"])]
+        format: String,
+        /// The same as --format json
+        #[arg(long, conflicts_with = "format")]
+        json: bool,
+    },
+    /// Make a session that goes on from where a turn ended, and print its id
+    Fork {
+        session: String,
+        /// The last turn to keep [default: the latest that has ended]
+        #[arg(long, value_name = "ID")]
+        turn: Option<String>,
+        /// What to call it
+        #[arg(long)]
+        title: Option<String>,
     },
     /// Run a build of a harness against a session's stored turns, offline, and show where it first diverges
     Replay {
@@ -54,6 +75,12 @@ pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<
         match command {
             Command::List { json } => list(&host, json).await?,
             Command::Show { session, json } => show(&host, &session.into(), json).await?,
+            Command::Export { session, format, json } => {
+                export(&host, &session.into(), json || format == "json").await?
+            }
+            Command::Fork { session, turn, title } => {
+                print(host.fork(&session.into(), NewFork { turn: turn.map(TurnId::from), title }).await?.id)?
+            }
             Command::Delete { session } => host.delete_session(&session.into()).await?,
             Command::Replay { session, turn, harness } => {
                 let build = harness.map(|target| plugin::component(&global, &target)).transpose()?;
@@ -71,9 +98,11 @@ async fn list(host: &Host, json: bool) -> anyhow::Result<()> {
     let mut after = None;
     loop {
         let page = host.sessions(after, PAGE).await?;
-        for session @ Snapshot { id, created, agent, status, title, .. } in &page.data {
+        for session @ Snapshot { id, created, agent, status, title, tree_usage, .. } in &page.data {
             let (status, title) = (json!(status), glimpse(title.as_deref().unwrap_or_default(), 60));
-            let row = format!("{id}  {created:.0}  {:<7}  {agent}  {title}", status.as_str().unwrap_or_default());
+            let cost = tree_usage.cost_usd.map(|usd| format!("${usd:.2}")).unwrap_or_default();
+            let row =
+                format!("{id}  {created:.0}  {:<7}  {cost:>7}  {agent}  {title}", status.as_str().unwrap_or_default());
             if json { print_json(session) } else { print(row.trim_end()) }?;
         }
         let Some(next) = page.next else { return Ok(()) };
@@ -110,6 +139,14 @@ async fn show(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()
             }
         }
         after = page.next;
+    }
+    Ok(())
+}
+
+async fn export(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()> {
+    let mut pieces = pin!(host.export(session, if json { ExportFormat::Json } else { ExportFormat::Markdown }).await?);
+    while let Some(piece) = pieces.try_next().await? {
+        write_out(&if json { inert_json(&piece) } else { inert(&piece).into() })?;
     }
     Ok(())
 }

@@ -6,9 +6,6 @@ use std::io::{self, Write};
 
 /// Control characters, and those that reorder a line, are shown as escapes.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        (c.is_control() && !"\n\t".contains(c)) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(is_active) {
         return text.into();
     }
@@ -23,20 +20,33 @@ pub(crate) fn note(line: impl Display) {
 
 /// A line on standard output.
 pub(crate) fn print(line: impl Display) -> io::Result<()> {
-    match writeln!(io::stdout(), "{}", inert(&line.to_string())) {
+    write_out(&inert(&format!("{line}\n")))
+}
+
+/// For text that is inert already.
+pub(crate) fn write_out(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
 }
 
-/// A line of JSON on standard output, in which such characters are JSON's own escapes.
+/// A line of JSON on standard output.
 pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let is_safe = |c: char| matches!(inert(c.encode_utf8(&mut [0; 4])), Cow::Borrowed(_));
-    let mut line = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        if is_safe(c) { line.push(c) } else { line += &format!("\\u{:04x}", c as u32) }
+    write_out(&(inert_json(&serde_json::to_string(value)?) + "\n"))
+}
+
+/// Such characters become JSON's own escapes.
+pub(crate) fn inert_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_active(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
     }
-    print(line)
+    safe
+}
+
+fn is_active(c: char) -> bool {
+    (c.is_control() && !"\n\t".contains(c)) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The start of some text, on one line.

@@ -27,7 +27,7 @@ impl fmt::Display for Digest {
 }
 
 /// Tells whether a request is the one that was made before. It catches mistakes; it guards no secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(pub i64);
 

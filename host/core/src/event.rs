@@ -41,6 +41,16 @@ pub enum EventBody {
     TurnStarted { message: MessageId, parent_turn: Option<TurnId> },
     #[serde(rename = "attempt.started")]
     AttemptStarted { attempt: u32, model: String, parent_attempt: Option<u32> },
+    #[serde(rename = "model.retrying")]
+    ModelRetrying { model: String, retry: u32, delay_ms: u64, error: Failure },
+    #[serde(rename = "model.fallback")]
+    ModelFallback { model: String, to: String, error: Failure },
+    #[serde(rename = "history.compacted")]
+    HistoryCompacted { before: u32 },
+    #[serde(rename = "tools.unavailable")]
+    ToolsUnavailable { server: String, message: String },
+    #[serde(rename = "session.forked")]
+    SessionForked { from: SessionId },
     #[serde(rename = "text.delta")]
     TextDelta { text: String },
     #[serde(rename = "reasoning.delta")]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum FailureCode {
+    BudgetExceeded,
     Cancelled,
     CapabilityDenied,
     ContextLength,
@@ -21,6 +22,7 @@ pub enum FailureCode {
     ModelInvalidResponse,
     ModelQuotaExhausted,
     ModelRateLimited,
+    ModelStalled,
     ModelTimeout,
     ModelUnavailable,
     OperationFailed,
@@ -35,6 +37,7 @@ pub enum FailureCode {
     ReplayDiverged,
     StepLimit,
     TurnIdle,
+    TurnTimeLimit,
 }
 
 impl fmt::Display for FailureCode {

@@ -27,6 +27,8 @@ pub enum Effect {
     Read(String),
     Wrote(String),
     Ran(CommandRun),
+    /// A tool of an MCP server, whose arguments stand in the place of a command.
+    Called(CommandRun),
 }
 
 /// What a command did. `wit/gate.wit` describes the fields that gates see.

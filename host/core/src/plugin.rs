@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::*;
 
-/// The part of a turn's input that comes from the config. It is pinned, so that a config edit cannot break a replay.
+/// The part of a turn's input that comes from the config, the workspace and MCP servers. It is pinned, so that no change
+/// to them can break a replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     /// The harness's name in the config.
@@ -16,6 +17,16 @@ pub struct Setup {
     pub models: Vec<String>,
     pub tools: Vec<Tool>,
     pub settings: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agents_md: Option<String>,
+}
+
+impl Setup {
+    /// What the store keeps of it.
+    pub fn pin(&self) -> Pin {
+        let bytes = to_json(self).into_bytes();
+        Pin { kind: PinKind::Setup, digest: Digest::of(&bytes), bytes: bytes.into() }
+    }
 }
 
 /// Something that a harness asks of the host.
@@ -32,6 +43,9 @@ pub enum HostCall {
     Cancelled,
     ReportUsage(Usage),
     ReadHistory { start: u32, limit: u32 },
+    Context,
+    ReadSummary,
+    Compact { before: u32, summary: Vec<Message> },
     GetState(String),
     SetState(String, Option<String>),
 }
@@ -46,6 +60,7 @@ pub enum HostResult {
     Results(Vec<ToolResult>),
     Answer { outcome: Outcome, content: String },
     Messages(Vec<Message>),
+    Context { start: u32, end: u32, tokens: u64, window: Option<u64> },
     Flag(bool),
     Value(Option<String>),
 }
@@ -117,6 +132,9 @@ impl fmt::Display for HostCall {
             Self::Cancelled => f.write_str("cancelled"),
             Self::ReportUsage(usage) => write!(f, "report-usage {} {}", usage.input_tokens, usage.output_tokens),
             Self::ReadHistory { start, limit } => write!(f, "read-history {start} {limit}"),
+            Self::Context => f.write_str("measure-context"),
+            Self::ReadSummary => f.write_str("read-summary"),
+            Self::Compact { before, .. } => write!(f, "compact {before}"),
             Self::GetState(key) => write!(f, "get-state {}", Excerpt(key)),
             Self::SetState(key, Some(value)) => write!(f, "set-state {} {}", Excerpt(key), Excerpt(value)),
             Self::SetState(key, None) => write!(f, "set-state {} none", Excerpt(key)),

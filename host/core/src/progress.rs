@@ -16,6 +16,8 @@ pub struct Progress {
     pub usage: Usage,
     /// Model calls so far in this attempt.
     pub steps: u32,
+    /// How long it has run, without the time that it was parked.
+    pub worked_ms: u64,
     /// How often a gate has sent the model back in this attempt.
     pub repairs: u32,
     /// Whether a stronger model has taken over.
@@ -76,6 +78,14 @@ pub enum Record {
     Delegate(Box<Delegation>),
     /// Sets or removes a key of the harness's state.
     State(String, Option<String>),
+    /// A model call used tokens.
+    Charge(Charge),
+    /// A model counted this many tokens in all of history so far.
+    Measured(u64),
+    /// Moves the start of what models are shown.
+    Compact(Box<Compaction>),
+    /// Closes the form that a running call has put to a person, if there is one, and drops its answer.
+    Withdraw(CallId),
 }
 
 /// A turn's progress, with the records that bring the store up to it.
@@ -106,6 +116,12 @@ impl Draft {
         if !message.blocks.is_empty() {
             self.records.push(Record::History(message));
         }
+    }
+
+    /// Adds to the usage of the turn, of its session and of the sessions above.
+    pub fn charge(&mut self, charge: Charge) {
+        self.progress.usage.add(charge.usage);
+        self.records.push(Record::Charge(charge));
     }
 
     /// Notes that a call needs a result.
@@ -150,6 +166,8 @@ impl Draft {
         let Some(open) = self.progress.calls.extract_if(.., |call| call.id == result.call).next() else { return };
         if matches!(open.phase, Phase::Asked | Phase::Questioned | Phase::WithClient) {
             self.records.push(Record::Used(Some(open.id)));
+        } else if open.phase == Phase::Running {
+            self.records.push(Record::Withdraw(open.id));
         }
         let ToolResult { call, status, output } = result;
         let event = EventBody::ToolCompleted { call, name: open.name, status, output };

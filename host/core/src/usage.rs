@@ -60,3 +60,49 @@ impl Usage {
         self.cost_usd = self.cost_usd.zip(more.cost_usd).map(|(so_far, more)| so_far + more);
     }
 }
+
+/// What one model call came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Charge {
+    /// As the model reported it.
+    pub usage: Usage,
+    /// What budgets count: the cost, or an estimate if the model reported nothing.
+    pub usd: f64,
+}
+
+/// What a session and its descendants have used, those that were deleted too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spending {
+    /// By the session itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Usage>,
+    /// By its descendants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub below: Option<Usage>,
+    /// What budgets count, of both.
+    pub usd: f64,
+}
+
+impl Usage {
+    /// Adds to a sum that may have nothing in it yet, and so no cost that is unknown.
+    pub fn add_to(self, sum: &mut Option<Self>) {
+        match sum {
+            Some(sum) => sum.add(self),
+            None => *sum = Some(self),
+        }
+    }
+}
+
+impl From<Usage> for Charge {
+    fn from(usage: Usage) -> Self {
+        Self { usage, usd: usage.cost_usd.unwrap_or(0.0) }
+    }
+}
+
+impl Spending {
+    /// The usage of the session and its descendants together.
+    pub fn tree(mut self) -> Usage {
+        self.below.inspect(|below| Usage { context_tokens: 0, ..*below }.add_to(&mut self.own));
+        self.own.unwrap_or_default()
+    }
+}

@@ -1,14 +1,15 @@
-//! A model's key. It is read when a call needs it, and goes nowhere but into that call's header.
+//! The key of a model or an MCP server. It is read when a call needs it, and goes nowhere but into that call's header.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+use toml::Spanned;
 
-use crate::config::CommandLine;
+use crate::config::{CommandLine, Config, ConfigError};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 /// Keys from commands are often short-lived tokens.
@@ -21,6 +22,42 @@ pub(crate) enum Credential {
 }
 
 impl Credential {
+    /// From `api_key_env`, `api_key_file` and `api_key_command`.
+    pub(crate) fn resolve(
+        variable: &Option<Spanned<String>>,
+        file: &Option<Spanned<PathBuf>>,
+        command: &Option<Spanned<CommandLine>>,
+        config: &Config,
+    ) -> Result<Option<Self>, ConfigError> {
+        let source = &config.source;
+        let is_name =
+            |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        Ok(Some(match (variable, file, command) {
+            (None, None, None) => return Ok(None),
+            (Some(name), None, None) if is_name(name.get_ref()) => Self::Variable(name.get_ref().clone()),
+            (Some(name), None, None) => {
+                return Err(source.error(name.span(), "api_key_env takes the name of a variable, not the key itself"));
+            }
+            (None, Some(path), None) => Self::File(source.resolve(path.get_ref())),
+            (None, None, Some(line)) => Self::Command {
+                line: line.get_ref().clone(),
+                dir: source.resolve(Path::new(".")),
+                last: Default::default(),
+            },
+            (_, file, command) => {
+                let span = command
+                    .as_ref()
+                    .map(|line| line.span())
+                    .or(file.as_ref().map(|path| path.span()))
+                    .unwrap_or_default();
+                return Err(source.error(
+                    span,
+                    "there can be only one key. Keep one of api_key_env, api_key_file and api_key_command.",
+                ));
+            }
+        }))
+    }
+
     /// The error names the source and the remedy, and never quotes what was read.
     pub(crate) async fn key(&self) -> Result<Arc<str>, String> {
         let text = match self {
@@ -46,11 +83,21 @@ impl Credential {
     }
 }
 
-async fn run(line: &CommandLine, dir: &PathBuf) -> std::io::Result<String> {
-    let words = match line {
-        CommandLine::Shell(line) => vec!["sh", "-c", line],
-        CommandLine::Words(words) => words.iter().map(String::as_str).collect(),
+/// From `api_key_header`.
+pub(crate) fn key_header(
+    name: &Option<Spanned<String>>,
+    config: &Config,
+) -> Result<Option<http::HeaderName>, ConfigError> {
+    let parse = |name: &Spanned<String>| {
+        name.get_ref()
+            .parse()
+            .map_err(|_| config.source.error(name.span(), "expected a header's name, such as api-key"))
     };
+    name.as_ref().map(parse).transpose()
+}
+
+async fn run(line: &CommandLine, dir: &PathBuf) -> std::io::Result<String> {
+    let words = line.words();
     let (program, arguments) = words.split_first().ok_or(std::io::Error::other("it is empty"))?;
     let mut command = tokio::process::Command::new(program);
     command.args(arguments).current_dir(dir).stdin(Stdio::null()).kill_on_drop(true);

@@ -19,7 +19,7 @@ use crate::dispatch::{Dispatcher, Shutdown};
 use crate::hub::Hub;
 use crate::rehearsal::{Rehearsal, World};
 use crate::tools::WORKSPACES_DIR;
-use crate::{Error, Library, Result, rehearsal, reload, worker};
+use crate::{Error, Library, Result, mcp, rehearsal, reload, worker};
 
 /// Where a host gets the time of day.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -62,6 +62,7 @@ pub(crate) struct Shared {
     /// Why the config as it now stands is not the one in use.
     pub(crate) config_fault: Mutex<Option<String>>,
     pub(crate) hub: Hub,
+    pub(crate) servers: mcp::Pool,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) data_dir: PathBuf,
     pub(crate) workspace: Option<PathBuf>,
@@ -122,6 +123,7 @@ impl Host {
             config_fault: Mutex::default(),
             catalog: RwLock::new(Arc::new(catalog)),
             hub: Hub::default(),
+            servers: mcp::Pool::default(),
             dispatcher: Dispatcher::new(),
             data_dir,
             workspace,
@@ -136,6 +138,7 @@ impl Host {
         if scope == Scope::Everything {
             host.plan_schedules().await;
             host.chores.lock().spawn(reload::follow(host.clone(), config));
+            host.chores.lock().spawn(host.clone().close_idle_servers());
         }
         worker::start(&host, &mut host.chores.lock());
         Ok(Self(host))
@@ -168,6 +171,7 @@ impl Host {
             let loaded = catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
             futures_util::future::join_all(loaded.map(|plugin| host.sandbox.shut_down(plugin))).await;
         }
+        host.servers.close(|_, _| true).await;
         host.hub.close();
         host.store.close().await;
         host.chores.lock().abort_all();
@@ -191,6 +195,14 @@ impl Shared {
         *self.catalog.write() = Arc::new(catalog);
         self.is_newly_configured.store(true, Ordering::SeqCst);
         self.work_prepared.notify_one();
+    }
+
+    async fn close_idle_servers(self: Arc<Self>) {
+        loop {
+            let limit = self.catalog().timeouts.mcp_idle;
+            tokio::time::sleep(limit / 10).await;
+            self.servers.close(|_, idle| idle >= limit).await;
+        }
     }
 
     pub(crate) fn worker(&self) -> Arc<Worker> {

@@ -44,6 +44,10 @@ pub struct Snapshot {
     pub paused: bool,
     /// The `seq` of its last event.
     pub last_seq: u64,
+    /// What its own turns have used.
+    pub usage: Usage,
+    /// The same, with its descendants.
+    pub tree_usage: Usage,
     /// The messages that wait for a turn. A listing leaves them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<Vec<Input>>,
@@ -61,8 +65,10 @@ impl Snapshot {
     }
 
     fn summary(session: Session) -> Self {
-        let status = session.status();
-        let Session { id, profile, turn, paused, last_seq, children, .. } = session;
+        // The form of an MCP server holds its turn up, although that keeps its lease.
+        let has_form = session.elicitations.iter().any(|open| open.kind == ElicitationKind::Form);
+        let status = if has_form { Status::Waiting } else { session.status() };
+        let Session { id, profile, turn, paused, last_seq, children, spending, .. } = session;
         let Profile { agent, mut ancestors, title, workspace, config, created, .. } = profile;
         let turn = turn.map(|turn| turn.id);
         Self {
@@ -78,6 +84,8 @@ impl Snapshot {
             turn,
             paused,
             last_seq,
+            usage: spending.own.unwrap_or_default(),
+            tree_usage: spending.tree(),
             queue: None,
             elicitations: None,
         }

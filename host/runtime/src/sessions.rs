@@ -63,9 +63,7 @@ impl Host {
                 config::nearest(&name, agents.keys().map(String::as_str))
             ))
         })?;
-        if title.as_ref().is_some_and(|title| title.len() > MAX_TITLE_BYTES) {
-            return Err(Rejection::Invalid(format!("a title has at most {MAX_TITLE_BYTES} bytes. Shorten it.")).into());
-        }
+        check_title(title.as_deref())?;
         let id = new_session_id();
         let workspace = host.workspace_for(agent, &id);
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
@@ -147,6 +145,7 @@ impl Host {
         let root = session.clone();
         let tree = self.0.store.read(move |store| store.tree(&root)).await?;
         self.0.commit(session, Command::Delete).await?;
+        self.0.servers.close(|id, _| tree.iter().any(|session| session.id == *id)).await;
         for dir in
             tree.iter().flat_map(|session| [WORKSPACES_DIR, TMP_DIR].map(|kind| self.0.session_dir(kind, &session.id)))
         {
@@ -178,6 +177,13 @@ impl Host {
     pub(crate) fn check_ready(&self) -> Result<()> {
         let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
         self.is_ready().then_some(()).ok_or_else(refusal)
+    }
+}
+
+pub(crate) fn check_title(title: Option<&str>) -> Result<()> {
+    match title.map_or(0, str::len) {
+        ..=MAX_TITLE_BYTES => Ok(()),
+        _ => Err(Rejection::Invalid(format!("a title has at most {MAX_TITLE_BYTES} bytes. Shorten it.")).into()),
     }
 }
 

@@ -150,6 +150,14 @@ impl host::Host for Guest {
 
     async fn receipts(&mut self) -> wasmtime::Result<Vec<host::Receipt>> {
         let Some(services) = &self.services else { return Ok(Vec::new()) };
+        let shown = |CommandRun { command, exit_code, output, wrote, untracked, stale, .. }| host::CommandRun {
+            command,
+            exit_code,
+            output,
+            wrote,
+            untracked,
+            stale,
+        };
         let receipt = |(Receipt { call, tool, effect, .. }, this_turn)| host::Receipt {
             call: call.to_string(),
             tool,
@@ -157,9 +165,8 @@ impl host::Host for Guest {
             effect: match effect {
                 Effect::Read(path) => host::Effect::Read(path),
                 Effect::Wrote(path) => host::Effect::Wrote(path),
-                Effect::Ran(CommandRun { command, exit_code, output, wrote, untracked, stale, .. }) => {
-                    host::Effect::Ran(host::CommandRun { command, exit_code, output, wrote, untracked, stale })
-                }
+                Effect::Ran(run) => host::Effect::Ran(shown(run)),
+                Effect::Called(run) => host::Effect::Called(shown(run)),
             },
         };
         Ok(services.receipts().await?.into_iter().map(receipt).collect())

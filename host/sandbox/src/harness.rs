@@ -25,8 +25,10 @@ pub struct TurnInput<'a> {
     pub turn: &'a TurnId,
     /// What comes from the config.
     pub setup: &'a Setup,
-    /// History, up to the message that started the turn.
-    pub history: &'a [Message],
+    /// The message that started the turn.
+    pub message: &'a Message,
+    /// The length of history with that message.
+    pub history_len: usize,
     /// The source of all of its random numbers.
     pub seed: [u8; 32],
     /// What its clocks read at first.
@@ -49,12 +51,13 @@ impl Sandbox {
             session: input.session.id.as_str().into(),
             id: input.turn.as_str().into(),
             agent: input.session.profile.agent.clone(),
-            input: input.history.last().map_or(wit::Message { role: wit::Role::User, blocks: vec![] }, Into::into),
+            input: input.message.into(),
+            agents_md: input.setup.agents_md.clone(),
             instructions: input.setup.instructions.clone(),
             models: input.setup.models.clone(),
             tools: each(input.setup.tools.iter().chain(&input.session.profile.client_tools)),
             settings: input.setup.settings.clone(),
-            history_length: input.history.len() as u32,
+            history_length: input.history_len as u32,
         };
         let (port, mut context) = (SharedPort::default(), WasiCtxBuilder::new());
         port.lock().now = micros(input.now);
@@ -220,6 +223,18 @@ impl host::Host for Guest {
 
     async fn read_history(&mut self, start: u32, limit: u32) -> wasmtime::Result<Vec<wit::Message>> {
         call!(self, HostCall::ReadHistory { start, limit }, HostResult::Messages(messages) => each(&messages))
+    }
+
+    async fn measure_context(&mut self) -> wasmtime::Result<host::Context> {
+        call!(self, HostCall::Context, HostResult::Context { start, end, tokens, window } => host::Context { start, end, tokens, window })
+    }
+
+    async fn compact(&mut self, before: u32, summary: Vec<wit::Message>) -> Fallible<()> {
+        fallible_call!(self, HostCall::Compact { before, summary: each(summary) }, HostResult::Done => ())
+    }
+
+    async fn read_summary(&mut self) -> wasmtime::Result<Vec<wit::Message>> {
+        call!(self, HostCall::ReadSummary, HostResult::Messages(messages) => each(&messages))
     }
 
     async fn get_state(&mut self, key: String) -> wasmtime::Result<Option<String>> {

@@ -1,5 +1,7 @@
 //! Runs a provider, and implements the `provider-host` interface.
 
+use std::time::Duration;
+
 use tidewell_core::*;
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -15,8 +17,10 @@ use crate::{Egress, Kind, Plugin, Sandbox, Step};
 /// One model call.
 #[derive(Clone)]
 pub struct ProviderRequest<'a> {
-    /// The model's name in the config. Only opaque data that carries it is passed on.
+    /// The model's name in the config.
     pub name: &'a str,
+    /// Only opaque data that carries this is passed on.
+    pub tag: &'a str,
     /// The vendor's name for the model.
     pub model: &'a str,
     /// The one origin that the provider may reach, if any.
@@ -24,7 +28,7 @@ pub struct ProviderRequest<'a> {
     /// The system prompt.
     pub instructions: &'a str,
     /// The conversation, in parts.
-    pub messages: [&'a [Message]; 2],
+    pub messages: [&'a [Message]; 3],
     /// The tools, in parts.
     pub tools: [&'a [Tool]; 2],
     /// A JSON object of generation options.
@@ -34,7 +38,12 @@ pub struct ProviderRequest<'a> {
 }
 
 /// A provider in the middle of `complete`.
-pub struct ProviderCall(Coroutine<StopReason>);
+pub struct ProviderCall {
+    coroutine: Coroutine<Result<StopReason, guest::Error>>,
+    model: String,
+    /// How long the model asked callers to wait, once the call has failed.
+    pub retry_after: Option<Duration>,
+}
 
 impl Sandbox {
     /// Starts a model call on a fresh instance, once there is room for one.
@@ -45,7 +54,7 @@ impl Sandbox {
         let slot = self.reserve(Kind::Provider, 1).await;
         let mut messages: Vec<wit::Message> = each(request.messages.into_iter().flatten());
         for block in messages.iter_mut().flat_map(|message| &mut message.blocks) {
-            block.opaque.take_if(|opaque| opaque.model != request.name);
+            block.opaque.take_if(|opaque| opaque.model != request.tag);
         }
         let call = guest::Request {
             model: request.model.into(),
@@ -56,7 +65,7 @@ impl Sandbox {
             options: request.options,
             settings: request.settings.into(),
         };
-        let (port, linked, name) = (SharedPort::default(), linked.clone(), request.name.to_owned());
+        let (port, linked, model) = (SharedPort::default(), linked.clone(), request.name.to_owned());
         let mut store = self.store_for(plugin, port.clone(), &mut WasiCtxBuilder::new());
         store.data_mut().hooks.grant(request.egress, &plugin.module.manifest.capabilities);
         let guest = Box::pin(async move {
@@ -66,27 +75,45 @@ impl Sandbox {
                 let instance = linked.instantiate_async(&mut store).await?;
                 instance.tidewell_plugin_provider_guest().call_complete(&mut store, &call).await
             };
-            let result = run.await.map_err(|error| store.data().explain(error))?;
-            result.map(Into::into).map_err(|error| failure(&name, error))
+            Ok(run.await.map_err(|error| store.data().explain(error))?.map(Into::into))
         });
-        ProviderCall(Coroutine { port, guest })
+        ProviderCall { coroutine: Coroutine { port, guest }, model, retry_after: None }
     }
 }
 
 impl ProviderCall {
     /// Runs it until it emits more of the reply.
     pub async fn next(&mut self) -> Step<Vec<Delta>, StopReason> {
-        self.0.next(|port| port.deltas.take()).await
+        match self.coroutine.next(|port| port.deltas.take()).await {
+            Step::Call(deltas) => Step::Call(deltas),
+            Step::Done(result) => Step::Done(result.and_then(|result| {
+                self.retry_after =
+                    result.as_ref().err().and_then(|error| error.retry_after_ms).map(Duration::from_millis);
+                result.map_err(|error| failure(&self.model, error))
+            })),
+        }
     }
 
-    /// Runs it to its end, for a caller that streams nothing. `model` tags opaque data.
-    pub async fn assemble(&mut self, model: &str, reply: &mut Assembly) -> Result<StopReason, Failure> {
+    /// Runs it to its end, for a caller that streams nothing, unless it emits nothing for `patience`.
+    pub async fn assemble(
+        &mut self,
+        tag: &str,
+        patience: Duration,
+        reply: &mut Assembly,
+    ) -> Result<StopReason, Failure> {
         loop {
-            match self.next().await {
-                Step::Call(deltas) => deltas.iter().try_for_each(|delta| reply.add(delta, model).map(drop))?,
+            match tokio::time::timeout(patience, self.next()).await.map_err(|_| self.stalled(patience))? {
+                Step::Call(deltas) => deltas.iter().try_for_each(|delta| reply.add(delta, tag).map(drop))?,
                 Step::Done(result) => return result,
             }
         }
+    }
+
+    /// What a silence of this length comes to.
+    pub fn stalled(&self, time: Duration) -> Failure {
+        let message =
+            format!("model `{}` sent nothing for {time:?}. To wait longer, raise timeouts.model_stall.", self.model);
+        Failure::new(FailureCode::ModelStalled, message)
     }
 }
 

@@ -1,14 +1,14 @@
 use axum::extract::State;
 use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tidewell_core::*;
-use tidewell_runtime::{Error, Host, NewSession, OperationFilter};
+use tidewell_runtime::{Error, ExportFormat, Host, NewFork, NewSession, OperationFilter};
 
 use crate::command::{Answering, Cancellation, Command};
 use crate::error::ApiError;
@@ -24,6 +24,12 @@ type Reply = Result<Response, ApiError>;
 struct Paging<Cursor> {
     after: Option<Cursor>,
     limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct InFormat {
+    #[serde(default)]
+    format: ExportFormat,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +51,8 @@ pub(crate) fn router(host: Host) -> Router {
         .route("/v1/sessions/{id}", get(show_session).delete(delete_session))
         .route("/v1/sessions/{id}/messages", post(send_message))
         .route("/v1/sessions/{id}/events", get(list_events))
+        .route("/v1/sessions/{id}/fork", post(fork_session))
+        .route("/v1/sessions/{id}/export", get(export_session))
         .route("/v1/sessions/{id}/ws", get(open_websocket))
         .route("/v1/sessions/{id}/queue", get(show_queue))
         .route("/v1/sessions/{id}/queue/{message}", delete(remove_message))
@@ -110,6 +118,20 @@ async fn show_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Re
 async fn delete_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
     host.delete_session(&id).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn fork_session(State(host): State<Host>, Path(id): Path<SessionId>, Body(fork): Body<NewFork>) -> Reply {
+    reply(StatusCode::CREATED, host.fork(&id, fork).await?)
+}
+
+async fn export_session(
+    State(host): State<Host>,
+    Path(id): Path<SessionId>,
+    Query(InFormat { format }): Query<InFormat>,
+) -> Reply {
+    let media_type = if format == ExportFormat::Json { "application/json" } else { "text/markdown; charset=utf-8" };
+    let headers = [(header::CONTENT_TYPE, media_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, axum::body::Body::from_stream(host.export(&id, format).await?)).into_response())
 }
 
 async fn send_message(

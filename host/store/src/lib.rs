@@ -6,6 +6,7 @@
 mod error;
 #[cfg(debug_assertions)]
 mod faults;
+mod history;
 mod open;
 mod presence;
 mod read;
@@ -34,7 +35,7 @@ pub struct Committed {
     pub applied: Applied,
     /// The session's history, if the command leased its turn and the history is short. The writer has those pages at
     /// hand, which spares the runner a read.
-    pub history: Mutex<Option<Vec<Message>>>,
+    pub history: Mutex<Option<History>>,
 }
 
 /// Hears of each commit of this process, in order, on the writer's thread. It runs even if whoever asked for the

@@ -21,11 +21,11 @@ pub struct OperationFilter {
     pub after: Option<OperationId>,
 }
 
-fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+pub(crate) fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
     row.get_ref(column)?.as_str().map_err(|error| Error::BadRecord(error.to_string()))
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     Ok(serde_json::from_str(text(row, column)?)?)
 }
 
@@ -46,7 +46,7 @@ fn bounded(seq: u64) -> i64 {
 }
 
 impl Reader<'_> {
-    fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
         self.0.prepare_cached(sql)?.query_and_then(params, read)?.collect()
     }
 
@@ -152,29 +152,11 @@ impl Reader<'_> {
         Ok(self.all(sql, [id.as_ref().map(SessionId::as_str)], |row| Ok(row.get(0)?))?.pop().unwrap_or(0))
     }
 
-    /// What a model is shown of a session.
-    pub fn history(&self, id: &SessionId) -> Result<Vec<Message>> {
-        Ok(self.history_within(self.key(id)?, usize::MAX)?.unwrap_or_default())
-    }
-
-    pub(crate) fn history_within(&self, key: i64, mut bytes: usize) -> Result<Option<Vec<Message>>> {
-        let mut statement = self.0.prepare_cached(
-            "SELECT history.event IS NULL, coalesce(history.body, events.body) FROM history
-             LEFT JOIN events ON events.session = history.session AND events.seq = history.event
-             WHERE history.session = ? ORDER BY history.position",
-        )?;
-        let (mut rows, mut messages) = (statement.query([key])?, Vec::new());
-        while let Some(row) = rows.next()? {
-            let body = text(row, 1)?;
-            let Some(left) = bytes.checked_sub(body.len()) else { return Ok(None) };
-            bytes = left;
-            let message = match row.get(0)? {
-                true => Some(serde_json::from_str(body)?),
-                false => serde_json::from_str::<EventBody>(body)?.into_message(),
-            };
-            messages.push(message.ok_or_else(|| Error::BadRecord("history names an event that is no message".into()))?);
-        }
-        Ok(Some(messages))
+    /// The `seq` of the terminal event of this turn, or else of the latest that has one.
+    pub fn end_of_turn(&self, id: &SessionId, turn: Option<u64>) -> Result<Option<u64>> {
+        let sql = "SELECT seq FROM events WHERE session = ?1 AND (?2 IS NULL OR turn = ?2)
+                   AND body ->> '$.type' IN ('turn.completed', 'turn.failed', 'turn.cancelled') ORDER BY seq DESC LIMIT 1";
+        Ok(self.all(sql, params![self.key(id)?, turn.map(bounded)], |row| Ok(row.get(0)?))?.pop())
     }
 
     /// A turn's journal. Each chunk is a list of entries.

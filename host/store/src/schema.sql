@@ -19,14 +19,31 @@ CREATE TABLE events (
     PRIMARY KEY (session, seq)
 ) STRICT;
 
--- What models are shown. An entry is either a message, or the seq of an event that holds one.
+-- The conversation. An entry is either a message, or the seq of an event that holds one. `made_at` is how far the log had got.
 CREATE TABLE history (
     session  INTEGER NOT NULL,
     position INTEGER NOT NULL,
+    made_at  INTEGER NOT NULL,
     event    INTEGER,
     body     TEXT,
     PRIMARY KEY (session, position)
 ) STRICT;
+
+-- The messages that stand for all of history before `position`. Models are shown the latest.
+CREATE TABLE summaries (
+    session  INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    made_at  INTEGER NOT NULL,
+    body     TEXT NOT NULL,
+    PRIMARY KEY (session, position)
+) STRICT;
+
+-- The ids of the calls that a summary stands for, which stay taken.
+CREATE TABLE compacted_calls (
+    session INTEGER NOT NULL,
+    id      TEXT NOT NULL,
+    PRIMARY KEY (session, id)
+) STRICT, WITHOUT ROWID;
 
 -- The results of a turn's host calls, a chunk for each checkpoint.
 CREATE TABLE journal (

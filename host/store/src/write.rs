@@ -11,7 +11,17 @@ use crate::{Committed, Error, Reader, Result};
 const SHORT_HISTORY: u32 = 128;
 const SHORT_HISTORY_BYTES: usize = 32 * 1024;
 
-const SESSION_TABLES: [&str; 7] = ["events", "history", "journal", "receipts", "claims", "elicitations", "operations"];
+const SESSION_TABLES: [&str; 9] = [
+    "events",
+    "history",
+    "summaries",
+    "compacted_calls",
+    "journal",
+    "receipts",
+    "claims",
+    "elicitations",
+    "operations",
+];
 
 fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<()> {
     connection.prepare_cached(sql)?.execute(params)?;
@@ -53,10 +63,12 @@ fn apply_one(
     now: Timestamp,
 ) -> Result<Committed> {
     let reader = Reader(connection);
+    let source = if let Command::Fork(fork) = command { Some((reader.key(&fork.from)?, fork.last_seq)) } else { None };
     if let Some(newcomer) = command.newcomer(id).filter(|_| matches!(reader.key(id), Err(Error::Rejected(_)))) {
         create(connection, &newcomer)?;
     }
     let (key, session) = reader.keyed_session(id)?;
+    source.into_iter().try_for_each(|(source, last_seq)| copy(connection, source, key, last_seq))?;
     let claim = command.claim_key().map(|claim| reader.claim(key, claim)).transpose()?.flatten();
     let applied = tidewell_core::apply(session, claim, command, worker, now)?;
 
@@ -67,9 +79,9 @@ fn apply_one(
         save(connection, key, session, changes)?;
     }
     let starts_runner = changes.leased().any(|operation| matches!(operation.work, Work::RunTurn { .. }));
-    let history = match starts_runner && session.history_len <= SHORT_HISTORY {
+    let history = match starts_runner && session.history_len - session.window.start <= SHORT_HISTORY {
         // The runner meets and reports a history that cannot be read; the commit itself is sound.
-        true => reader.history_within(key, SHORT_HISTORY_BYTES).unwrap_or(None),
+        true => reader.history_within(key, session.window.start, SHORT_HISTORY_BYTES).unwrap_or(None),
         false => None,
     };
     Ok(Committed { applied, history: history.into() })
@@ -85,13 +97,19 @@ fn save(connection: &Connection, key: i64, session: &Session, changes: &Changes)
         let sql = "INSERT INTO events (session, seq, turn, time, body) VALUES (?, ?, ?, ?, ?)";
         execute(connection, sql, params![key, event.seq, turn, time, to_json(&event.body)])?;
     }
-    for (position, entry) in (session.history_len - changes.history.len() as u32..).zip(&changes.history) {
+    for (position, (made_at, entry)) in (session.history_len - changes.history.len() as u32..).zip(&changes.history) {
         let (event, body) = match entry {
             HistoryEntry::Event(seq) => (Some(seq), None),
             HistoryEntry::Message(message) => (None, Some(to_json(message))),
         };
-        let sql = "INSERT INTO history (session, position, event, body) VALUES (?, ?, ?, ?)";
-        execute(connection, sql, params![key, position, event, body])?;
+        let sql = "INSERT INTO history (session, position, made_at, event, body) VALUES (?, ?, ?, ?, ?)";
+        execute(connection, sql, params![key, position, made_at, event, body])?;
+    }
+    for (made_at, Compaction { before, summary, calls }) in &changes.compactions {
+        let sql = "INSERT INTO summaries (session, position, made_at, body) VALUES (?, ?, ?, ?)";
+        execute(connection, sql, params![key, before, made_at, to_json(summary)])?;
+        let sql = "INSERT OR IGNORE INTO compacted_calls (session, id) VALUES (?, ?)";
+        calls.iter().try_for_each(|call| execute(connection, sql, params![key, call.as_str()]))?;
     }
     if let Some((turn, chunk, body)) = &changes.journal {
         let sql = "INSERT INTO journal (session, turn, chunk, body) VALUES (?, ?, ?, ?)";
@@ -146,6 +164,22 @@ fn save_pin(connection: &Connection, Pin { kind, digest, bytes }: &Pin) -> Resul
     }
     let sql = "INSERT INTO pins (digest, is_component, bytes) VALUES (?, ?, ?)";
     execute(connection, sql, params![digest.as_str(), is_component, &**bytes])
+}
+
+fn copy(connection: &Connection, from: i64, to: i64, last_seq: u64) -> Result<()> {
+    for (table, columns, seq) in [
+        ("events", "seq, turn, time, body", "seq"),
+        ("history", "position, made_at, event, body", "made_at"),
+        ("summaries", "position, made_at, body", "made_at"),
+        ("compacted_calls", "id", "0"),
+        ("receipts", "seq, body", "seq"),
+    ] {
+        let sql = format!(
+            "INSERT INTO {table} (session, {columns}) SELECT ?, {columns} FROM {table} WHERE session = ? AND {seq} <= ?"
+        );
+        connection.execute(&sql, params![to, from, last_seq])?;
+    }
+    Ok(())
 }
 
 fn delete(connection: &Connection, key: i64) -> Result<()> {

@@ -7,4 +7,5 @@ macro_rules! bundled {
 }
 
 /// Each plugin's name and component.
-pub static PLUGINS: [(&str, &[u8]); 5] = bundled!["agent", "evidence", "judge", "openai", "scripted"];
+pub static PLUGINS: [(&str, &[u8]); 7] =
+    bundled!["agent", "anthropic", "evidence", "judge", "openai", "openai-responses", "scripted"];

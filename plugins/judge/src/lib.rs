@@ -76,10 +76,10 @@ fn shown(receipt: &Receipt) -> Value {
     match &receipt.effect {
         Effect::Read(path) => json!({ "read": path }),
         Effect::Wrote(path) => json!({ "wrote": path }),
-        Effect::Ran(run) => {
+        Effect::Ran(run) | Effect::Called(run) => {
             let output =
                 &run.output[run.output.ceil_char_boundary(run.output.len().saturating_sub(SHOWN_OUTPUT_BYTES))..];
-            json!({ "ran": run.command, "exit_code": run.exit_code, "output_ends": output, "sources_changed_since": run.stale })
+            json!({ "tool": receipt.tool, "ran": run.command, "exit_code": run.exit_code, "output_ends": output, "sources_changed_since": run.stale })
         }
         Effect::Other(other) => json!({ "other": other.name }),
     }

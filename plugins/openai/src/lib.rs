@@ -1,13 +1,11 @@
 //! The provider for OpenAI's Chat Completions API, and the many servers that speak it.
 
-mod error;
+mod events;
 mod request;
-mod stream;
 
-use tidewell_sdk::provider::{self, Error, Provider, Request, Result};
-use tidewell_sdk::{Capability, StopReason, http};
-
-const ERROR_BODY_LIMIT: usize = 16 * 1024;
+use tidewell_sdk::provider::stream::Stream;
+use tidewell_sdk::provider::{Provider, Request, Result};
+use tidewell_sdk::{Capability, StopReason};
 
 struct OpenAi;
 
@@ -19,25 +17,7 @@ impl Provider for OpenAi {
     }
 
     fn complete(request: &Request) -> Result<StopReason> {
-        let headers = [("content-type", "application/json"), ("accept", "text/event-stream")];
-        let mut response = http::post(&request.url("/chat/completions")?, &headers, &request::encode(request)?)?;
-
-        let status = response.status();
-        if !(200..300).contains(&status) {
-            let retry_after_ms = response.retry_after_ms();
-            return Err(Error { retry_after_ms, ..error::from_body(Some(status), &response.text(ERROR_BODY_LIMIT)) });
-        }
-
-        let mut stream = stream::Stream::default();
-        while !stream.is_done()
-            && let Some(bytes) = response.read()?
-        {
-            let deltas = stream.push(&bytes)?;
-            if !deltas.is_empty() {
-                provider::emit(&deltas);
-            }
-        }
-        stream.finish()
+        Stream::new(events::Events::default()).call(request, "/chat/completions", &[], &request::body(request)?)
     }
 }
 

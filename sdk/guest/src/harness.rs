@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 pub use crate::bindings::harness::exports::tidewell::plugin::harness_guest::Turn;
 use crate::bindings::harness::tidewell::plugin::harness_host as host;
 use crate::{Capability, Message, ToolCall, ToolResult, Usage};
-pub use host::{Failure, Form, FormAnswer, ModelRequest, Reply};
+pub use host::{Context, Failure, Form, FormAnswer, ModelRequest, Reply};
 
 /// What a harness and its host calls return.
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -104,6 +104,21 @@ impl Turn {
     /// Up to `limit` messages of the session's history, from position `start`.
     pub fn read_history(&self, start: u32, limit: u32) -> Vec<Message> {
         host::read_history(start, limit)
+    }
+
+    /// How much a model call with history holds, and how much it may.
+    pub fn context(&self) -> Context {
+        host::measure_context()
+    }
+
+    /// From now on, models are shown `summary` in place of all history before this position.
+    pub fn compact(&self, before: u32, summary: &[Message]) -> Result<()> {
+        host::compact(before, summary)
+    }
+
+    /// The summary of the latest compaction.
+    pub fn summary(&self) -> Vec<Message> {
+        host::read_summary()
     }
 
     /// Reads the harness's own state, which lasts as long as the session.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::BufRead;
+use std::time::SystemTime;
 
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
@@ -12,7 +13,7 @@ use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 use crate::provider::{Error, ErrorKind, Result};
 
 const READ_SIZE: u64 = 64 * 1024;
-const QUOTE_CHARS: usize = 500;
+const ERROR_BODY_BYTES: usize = 16 * 1024;
 
 /// A response whose body is still arriving.
 pub struct Response {
@@ -101,19 +102,25 @@ impl Response {
         self.head.headers().get(name).first().map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
-    /// How long `Retry-After` asks callers to wait.
+    /// How long `Retry-After`, or `Retry-After-Ms`, asks callers to wait.
     pub fn retry_after_ms(&self) -> Option<u64> {
-        Some((self.header("retry-after")?.trim().parse::<f64>().ok()? * 1000.0) as u64)
+        let number = |name| self.header(name)?.trim().parse::<f64>().ok();
+        let until = || {
+            let date = httpdate::parse_http_date(self.header("retry-after")?.trim()).ok()?;
+            Some(date.duration_since(SystemTime::now()).unwrap_or_default().as_secs_f64())
+        };
+        Some(number("retry-after-ms").or_else(|| Some(number("retry-after").or_else(until)? * 1000.0))? as u64)
     }
 
-    /// Unless the status is a success, an error of the kind that it usually means, with the start of the body.
+    /// Unless the status is a success, the error that it and the body [mean](Error::from_body).
     pub fn error_for_status(self) -> Result<Self> {
-        let (status, retry_after_ms) = (self.status(), self.retry_after_ms());
-        if (200..300).contains(&status) {
-            return Ok(self);
+        match self.status() {
+            200..300 => Ok(self),
+            status => Err(Error {
+                retry_after_ms: self.retry_after_ms(),
+                ..Error::from_body(Some(status), &self.text(ERROR_BODY_BYTES))
+            }),
         }
-        let said: String = self.text(4 * QUOTE_CHARS).trim().chars().take(QUOTE_CHARS).collect();
-        Err(Error { retry_after_ms, ..Error::new(ErrorKind::from_status(status), format!("HTTP {status}: {said}")) })
     }
 
     /// Waits for the body's next line, and returns it without its end. None at the body's end.

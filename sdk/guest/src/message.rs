@@ -1,4 +1,10 @@
-use crate::{Block, Content, Message, Role, ToolCall};
+use serde_json::value::RawValue;
+
+use crate::provider::{Error, ErrorKind};
+use crate::{Block, Content, Image, Message, Role, Tool, ToolCall};
+
+/// For a block's punctuation, id and name.
+const BLOCK_BYTES: usize = 48;
 
 impl Message {
     /// A message from the user that holds only `text`.
@@ -23,6 +29,21 @@ impl Message {
             .collect()
     }
 
+    /// About how large it is on the wire.
+    pub fn bytes(&self) -> usize {
+        let bytes = |block: &Block| {
+            let content = match &block.content {
+                Content::Text(text) | Content::Reasoning(text) => text,
+                Content::Image(image) => &image.data,
+                Content::ToolCall(call) => &call.arguments,
+                Content::ToolResult(result) => &result.output,
+                Content::Other(other) => &other.value,
+            };
+            BLOCK_BYTES + content.len() + block.opaque.as_ref().map_or(0, |opaque| opaque.data.len())
+        };
+        self.blocks.iter().map(bytes).sum()
+    }
+
     /// The tool calls, in order.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         self.contents()
@@ -35,6 +56,35 @@ impl ToolCall {
     /// A call of a harness's own. The host gives it an id.
     pub fn new(name: impl Into<String>, arguments: &serde_json::Value) -> Self {
         Self { id: String::new(), name: name.into(), arguments: arguments.to_string() }
+    }
+
+    /// The arguments if they are a JSON object, and else `{}`: servers refuse a whole conversation that holds any others.
+    pub fn sound_arguments(&self) -> &RawValue {
+        let parsed = serde_json::from_str::<&RawValue>(&self.arguments).ok().filter(|it| it.get().starts_with('{'));
+        parsed.unwrap_or_else(|| serde_json::from_str("{}").expect("it is JSON"))
+    }
+}
+
+impl Tool {
+    /// Its `parameters`, to be put in a request as they are.
+    pub fn schema(&self) -> Result<&RawValue, Error> {
+        serde_json::from_str(&self.parameters).map_err(|error| {
+            Error::unsent(ErrorKind::InvalidRequest, format!("the schema of {} is not JSON: {error}", self.name))
+        })
+    }
+}
+
+impl Image {
+    /// As a `data:` URL.
+    pub fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
+}
+
+impl Block {
+    /// Its opaque data, if that is JSON of this shape.
+    pub fn opaque_as<'a, T: serde::Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(&self.opaque.as_ref()?.data).ok()
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Scenario {
     /// When the turn is cancelled, from the start of the scenario.
     #[serde(with = "humantime_serde")]
     pub cancel_after: Option<Duration>,
+    /// That of the agent's model.
+    pub context_window: Option<u64>,
     /// What should come of it.
     pub expect: Expect,
 }

@@ -220,12 +220,15 @@ fn config(plugin: &Plugin, scenario: &Scenario) -> Result<Config, Error> {
             models["main"]["provider"] = name.into();
         }
     }
+    // A scripted error is what a call comes to in the end.
+    models.as_object_mut().into_iter().flatten().for_each(|(_, model)| model["max_retries"] = 0.into());
+    scenario.context_window.inspect(|tokens| models["main"]["context_window"] = json!(tokens));
     let grant = json!({ "models": granted, "memory": plugin.loaded.memory });
     let config = json!({
         "models": models,
         "agents": { "test": agent },
         "plugins": { name: { "path": plugin.file.path(), "settings": scenario.settings, "grant": grant } },
-        "timeouts": { "heartbeat": "1y", "lease": "1y" },
+        "timeouts": { "heartbeat": "1y", "lease": "1y", "model_stall": "1y" },
     });
     let config = toml::to_string(&config).map_err(|error| Error(format!("the settings are not TOML: {error}")))?;
     Ok(Config::from_toml(config)?)

@@ -102,10 +102,7 @@ impl Report {
             }
             _ => return,
         };
-        match &mut self.usage {
-            Some(sum) => sum.add(*usage),
-            None => self.usage = Some(*usage),
-        }
+        usage.add_to(&mut self.usage);
     }
 
     fn was_gated(&self) -> bool {

@@ -79,6 +79,17 @@ impl Screen {
                     &format!("  {name}: {}", glimpse(output.lines().last().unwrap_or_default(), 160)),
                 );
             }
+            EventBody::ModelRetrying { delay_ms, error, .. } => self.line(
+                Style::Warning,
+                &format!("Trying again in {:.1} s: {}", *delay_ms as f64 / 1000.0, error.message),
+            ),
+            EventBody::ModelFallback { to, error, .. } => {
+                self.line(Style::Warning, &format!("Going on with the model {to}: {}", error.message))
+            }
+            EventBody::HistoryCompacted { .. } => self.line(Style::Quiet, "(the earlier messages were summarised)"),
+            EventBody::ToolsUnavailable { message, .. } => {
+                self.line(Style::Warning, &format!("Some tools are missing, because {message}"))
+            }
             EventBody::AttemptStarted { model, parent_attempt: Some(_), .. } => {
                 self.line(Style::Warning, &format!("The model {model} takes over."))
             }

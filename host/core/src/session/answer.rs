@@ -114,6 +114,16 @@ impl Transaction<'_> {
         }
     }
 
+    pub(super) fn withdraw_form(&mut self, call: &CallId) {
+        let is_it = |open: &&OpenElicitation| open.kind == ElicitationKind::Form && open.call.as_ref() == Some(call);
+        if let Some(id) = self.session.elicitations.iter().find(is_it).map(|open| open.id.clone()) {
+            self.close_elicitation(&id, Outcome::Cancelled);
+        }
+        if let Some(turn) = &mut self.session.turn {
+            turn.resolutions.retain(|resolution| resolution.call.as_ref() != Some(call));
+        }
+    }
+
     pub(super) fn withdraw_timers(&mut self, id: &ElicitationId) {
         for timer in [Work::StopWaiting { elicitation: id.clone() }, Work::Expire { elicitation: id.clone() }] {
             self.settle(&timer.id(&self.session.id));

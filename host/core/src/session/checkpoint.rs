@@ -71,6 +71,20 @@ impl Transaction<'_> {
             Record::State(key, None) => {
                 self.session.state.remove(key);
             }
+            Record::Charge(charge) => self.charge(*charge, |spending| &mut spending.own),
+            Record::Measured(tokens) => self.session.window.measured = Some((self.session.history_len, *tokens)),
+            Record::Compact(compaction) => {
+                self.session.window = Window { start: compaction.before, measured: None };
+                let seq = self.log(EventBody::HistoryCompacted { before: compaction.before });
+                self.changes.compactions.push((seq, Compaction::clone(compaction)));
+            }
+            Record::Withdraw(call) => self.withdraw_form(call),
         }
+    }
+
+    pub(super) fn charge(&mut self, charge: Charge, account: fn(&mut Spending) -> &mut Option<Usage>) {
+        charge.usage.add_to(account(&mut self.session.spending));
+        self.session.spending.usd += charge.usd;
+        self.tell_parent(|| Relay::Charged(charge));
     }
 }

@@ -42,6 +42,8 @@ pub enum Command {
     Release(Lease, Option<String>),
     /// Makes an operation that was put off or set aside due now.
     Retry(OperationId),
+    /// Makes the session, as a copy of another.
+    Fork(Box<Fork>),
     /// Removes the session and its descendants, with all that they hold.
     Delete,
     /// Comes from a parent or a child, in the transaction that changed it.
@@ -71,6 +73,8 @@ pub enum Relay {
     RunEnded { run: SessionId, debt: Debt },
     /// To the parent: what came of a task.
     Report { child: SessionId, text: String, is_last: bool },
+    /// To the parent: the child, or a session below it, has used tokens.
+    Charged(Charge),
     /// To the parent: the child is gone.
     Deleted { child: SessionId },
     /// To the parent: an elicitation opened in the child, or below it.
@@ -166,6 +170,7 @@ impl Command {
         let profile = match self {
             Self::Relay(Relay::Task { delegation, .. } | Relay::Scheduled(delegation)) => &delegation.profile,
             Self::Plan { profile, .. } => profile,
+            Self::Fork(fork) => &fork.profile,
             _ => return None,
         };
         Some(Session::new(id.clone(), profile.clone()))

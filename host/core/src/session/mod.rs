@@ -7,6 +7,7 @@ mod cancel;
 mod checkpoint;
 mod children;
 mod command;
+mod fork;
 mod jobs;
 mod leases;
 mod mirror;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub use children::{Child, Debt, Delegation};
 pub use command::*;
+pub use fork::Fork;
 pub use jobs::MAX_JOBS;
 pub use mirror::Mirrored;
 pub use question::{MAX_QUESTIONS, Question, Stage};
@@ -48,6 +50,10 @@ pub struct Session {
     pub last_seq: u64,
     /// How many messages its history holds.
     pub history_len: u32,
+    /// The part of that which models are shown.
+    pub window: Window,
+    /// What it and its descendants have used.
+    pub spending: Spending,
     /// The epoch of its latest lease.
     pub epoch: u64,
     /// Whether queued messages are held back.
@@ -183,6 +189,8 @@ impl Session {
             version: 0,
             last_seq: 0,
             history_len: 0,
+            window: Window::default(),
+            spending: Spending::default(),
             epoch: 0,
             paused: false,
             turn: None,

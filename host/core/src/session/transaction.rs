@@ -22,8 +22,10 @@ pub struct Applied {
 pub struct Changes {
     /// New events, in order.
     pub events: Vec<Arc<Event>>,
-    /// New entries at the end of history.
-    pub history: Vec<HistoryEntry>,
+    /// New entries at the end of history, each with the `seq` of the latest event when it was made.
+    pub history: Vec<(u64, HistoryEntry)>,
+    /// New compactions, each with the `seq` of its event.
+    pub compactions: Vec<(u64, Compaction)>,
     /// A new chunk of a turn's journal, with its position.
     pub journal: Option<(TurnId, u32, Arc<str>)>,
     /// Bytes to keep.
@@ -121,7 +123,9 @@ pub fn apply(
         Command::Plan { timing, due, .. } => tx.plan(*timing, *due),
         Command::Fire(firing) => tx.fire(firing)?,
         Command::Queue(change) => tx.change_queue(change)?,
+        Command::Fork(fork) => tx.fork(fork),
         Command::Delete => tx.delete(),
+        Command::Relay(Relay::Charged(charge)) => tx.charge(*charge, |spending| &mut spending.below),
         Command::Relay(Relay::Task { delegation, parent_turn, unattended }) => {
             tx.take_task(&delegation.task, parent_turn, *unattended)
         }
@@ -167,6 +171,6 @@ impl Transaction<'_> {
 
     pub(super) fn remember(&mut self, entry: HistoryEntry) {
         self.session.history_len += 1;
-        self.changes.history.push(entry);
+        self.changes.history.push((self.session.last_seq, entry));
     }
 }

@@ -23,8 +23,8 @@ impl Transaction<'_> {
         if parent_turn.is_some() {
             self.session.debt = Some(Debt::Working);
         }
-        self.remember(HistoryEntry::Event(message.seq));
         self.log_in(Some(id.clone()), EventBody::TurnStarted { message: message.id.clone(), parent_turn });
+        self.remember(HistoryEntry::Event(message.seq));
         self.session.turn = Some(Turn {
             id,
             message,

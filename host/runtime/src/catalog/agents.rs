@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidewell_core::*;
 use toml::Spanned;
@@ -8,6 +9,7 @@ use toml::Spanned;
 use super::plugins::Plugins;
 use super::{Installed, Model, look_up};
 use crate::config::{self, Config, ConfigError};
+use crate::mcp::{SEPARATOR, Server};
 use crate::tools::HostTool;
 
 const DEFAULT_MAX_STEPS: u32 = 300;
@@ -23,10 +25,14 @@ pub(crate) struct Agent {
     pub(crate) gate_repairs: u32,
     pub(crate) escalate_to: Option<Arc<Model>>,
     pub(crate) tools: Vec<HostTool>,
+    /// The MCP servers that it uses, each with the globs that pick its tools.
+    pub(crate) servers: Vec<(Arc<Server>, Vec<String>)>,
     pub(crate) subagents: Vec<String>,
     pub(crate) policy: Policy,
     pub(crate) exec: config::Exec,
     pub(crate) max_steps: u32,
+    pub(crate) max_cost_usd: Option<f64>,
+    pub(crate) max_turn_time: Option<Duration>,
     pub(crate) workspace: Option<PathBuf>,
     /// Whether its sessions never work in a directory of the user's.
     pub(crate) is_scratch: bool,
@@ -51,6 +57,7 @@ impl Agent {
         config: &Config,
         models: &BTreeMap<String, Arc<Model>>,
         plugins: &Plugins,
+        servers: &BTreeMap<String, Arc<Server>>,
     ) -> Result<Self, ConfigError> {
         let escalate_to =
             table.escalate_to.as_ref().map(|model| look_up(models, "model", model, config).cloned()).transpose()?;
@@ -73,8 +80,8 @@ impl Agent {
             models: models.iter().map(|model| model.name.clone()).collect(),
             tools: tools.iter().map(|tool| tool.definition(&subagents)).collect(),
             settings: harness.settings.clone(),
+            agents_md: None,
         };
-        let bytes: Arc<[u8]> = to_json(&setup).into_bytes().into();
         let resolve_all = |paths: &[PathBuf]| paths.iter().map(|path| config.source.resolve(path)).collect();
         Ok(Self {
             name: name.into(),
@@ -91,15 +98,25 @@ impl Agent {
                 ..table.exec.clone()
             },
             max_steps: table.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
+            max_cost_usd: table.max_cost_usd.as_ref().map(|budget| *budget.get_ref()),
+            max_turn_time: table.max_turn_time,
+            servers: used_servers(table, config, servers)?,
             workspace: table.workspace.as_ref().map(|path| workspace(path, config)).transpose()?,
             is_scratch: config.is_builtin_demo(name),
-            setup_pin: Pin { kind: PinKind::Setup, digest: Digest::of(&bytes), bytes },
+            setup_pin: setup.pin(),
             setup: Arc::new(setup),
             models,
             harness,
             tools,
             subagents,
         })
+    }
+
+    /// The server of this tool, if the agent may use it.
+    pub(crate) fn server_of(&self, tool: &str) -> Option<&Arc<Server>> {
+        let (name, _) = tool.split_once(SEPARATOR)?;
+        let (server, globs) = self.servers.iter().find(|(server, _)| server.name == name)?;
+        globs.iter().any(|glob| matches_glob(glob, tool)).then_some(server)
     }
 }
 
@@ -110,8 +127,8 @@ fn unknown_tool(name: &Spanned<String>, config: &Config) -> ConfigError {
 
 fn tools(table: &config::Agent, config: &Config) -> Result<Vec<HostTool>, ConfigError> {
     let fits = |glob: &Spanned<String>, tool: &HostTool| matches_glob(glob.get_ref(), tool.name());
-    if let Some(unknown) = table.tools.iter().flatten().find(|glob| !HostTool::ALL.iter().any(|tool| fits(glob, tool)))
-    {
+    let mut own = table.tools.iter().flatten().filter(|glob| !glob.get_ref().contains(SEPARATOR));
+    if let Some(unknown) = own.find(|glob| !HostTool::ALL.iter().any(|tool| fits(glob, tool))) {
         return Err(unknown_tool(unknown, config));
     }
     let is_listed = |tool: &HostTool| match tool {
@@ -119,6 +136,20 @@ fn tools(table: &config::Agent, config: &Config) -> Result<Vec<HostTool>, Config
         _ => table.tools.as_ref().is_none_or(|globs| globs.iter().any(|glob| fits(glob, tool))),
     };
     Ok(HostTool::ALL.into_iter().filter(is_listed).collect())
+}
+
+fn used_servers(
+    table: &config::Agent,
+    config: &Config,
+    servers: &BTreeMap<String, Arc<Server>>,
+) -> Result<Vec<(Arc<Server>, Vec<String>)>, ConfigError> {
+    let mut used = BTreeMap::<_, Vec<_>>::new();
+    for glob in table.tools.iter().flatten() {
+        let Some((name, _)) = glob.get_ref().split_once(SEPARATOR) else { continue };
+        let server = look_up(servers, "MCP server", &Spanned::new(glob.span(), name.into()), config)?;
+        used.entry(&server.name).or_default().push(glob.get_ref().clone());
+    }
+    Ok(used.into_iter().map(|(name, globs)| (servers[name].clone(), globs)).collect())
 }
 
 fn policy(table: &config::Agent, config: &Config) -> Result<Policy, ConfigError> {

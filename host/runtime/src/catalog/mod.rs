@@ -1,8 +1,10 @@
 //! The config with its names looked up: the agents, models and plugins that turns run on.
 
 mod agents;
+mod budgets;
 mod models;
 mod plugins;
+mod servers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use tidewell_sandbox::Sandbox;
 use crate::Library;
 use crate::config::{self, Config, ConfigError, Timeouts};
 use crate::credential::Credential;
+use crate::mcp::Address;
 use crate::schedules::Schedule;
 use crate::tools::Protected;
 
@@ -45,10 +48,15 @@ impl Catalog {
         for (name, model) in &config.file.models {
             models[name].check_address(model, config)?;
         }
+        let mut servers = BTreeMap::new();
+        for (name, server) in &config.file.mcp {
+            servers.insert(name.get_ref().clone(), Arc::new(servers::resolve(name, server, config)?));
+        }
         let mut agents = BTreeMap::new();
         for (name, agent) in &config.file.agents {
-            agents.insert(name.clone(), Arc::new(Agent::resolve(name, agent, config, &models, &plugins)?));
+            agents.insert(name.clone(), Arc::new(Agent::resolve(name, agent, config, &models, &plugins, &servers)?));
         }
+        budgets::check(&agents, &models, config)?;
 
         let mut schedules = Vec::new();
         for (name, schedule) in &config.file.schedules {
@@ -58,7 +66,11 @@ impl Catalog {
 
         let mut files: Vec<PathBuf> = config.source.path.iter().cloned().chain(config.plugin_files()).collect();
         let mut key_variables = Vec::new();
-        for credential in models.values().filter_map(|model| model.credential.as_ref()) {
+        let of_servers = servers.values().filter_map(|server| match &server.address {
+            Address::Web(web) => web.credential.as_ref(),
+            Address::Program(_) => None,
+        });
+        for credential in models.values().filter_map(|model| model.credential.as_ref()).chain(of_servers) {
             match credential {
                 Credential::File(path) => files.push(path.clone()),
                 Credential::Variable(name) => key_variables.push(name.clone()),
@@ -70,6 +82,10 @@ impl Catalog {
         let protected = Arc::new(Protected::new(data_dir, dirs, files));
         let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
         Ok(Self { identity, agents, models, plugins, schedules, timeouts, protected, key_variables })
+    }
+
+    pub(crate) fn has_budgets(&self) -> bool {
+        self.agents.values().any(|agent| agent.max_cost_usd.is_some())
     }
 
     /// What a process with this config can run.

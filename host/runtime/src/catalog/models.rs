@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -9,7 +8,9 @@ use tidewell_sandbox::{Capability, Egress, Endpoint, ProviderRequest};
 use super::plugins::Plugins;
 use super::{Installed, look_up};
 use crate::config::{self, Config, ConfigError};
-use crate::credential::Credential;
+use crate::credential::{Credential, key_header};
+
+const DEFAULT_RETRIES: u32 = 4;
 
 /// A `[models.NAME]` table.
 pub(crate) struct Model {
@@ -18,6 +19,11 @@ pub(crate) struct Model {
     pub(crate) vendor_name: String,
     pub(crate) provider: Arc<Installed>,
     pub(crate) price: Option<Price>,
+    pub(crate) context_window: Option<u64>,
+    pub(crate) max_retries: u32,
+    pub(crate) fallback: Vec<String>,
+    /// Marks its opaque data. A name that the operator points at another model gets another.
+    pub(crate) tag: String,
     pub(super) credential: Option<Credential>,
     endpoint: Option<Arc<Endpoint>>,
     options: Map<String, Value>,
@@ -30,10 +36,19 @@ impl Model {
         config: &Config,
         plugins: &Plugins,
     ) -> Result<Self, ConfigError> {
+        let key_header = key_header(&table.api_key_header, config)?;
+        let fallback = |other: &toml::Spanned<String>| match look_up(&config.file.models, "model", other, config)? {
+            _ if other.get_ref() == name => {
+                Err(config.source.error(other.span(), "a model cannot be its own fallback"))
+            }
+            _ => Ok(other.get_ref().clone()),
+        };
         let endpoint = table.base_url.as_ref().map(|url| {
             let bad =
                 |why| config.source.error(url.span(), format!("the base URL of model `{name}` cannot be used: {why}."));
-            Endpoint::new(url.get_ref()).map(Arc::new).map_err(bad)
+            let mut endpoint = Endpoint::new(url.get_ref()).map_err(bad)?;
+            endpoint.key_header = key_header;
+            Ok(Arc::new(endpoint))
         });
         if let Some(price) = &table.price {
             let Price { input, output, cache_read, cache_write } = *price.get_ref();
@@ -50,7 +65,11 @@ impl Model {
             vendor_name: table.model.clone(),
             provider: look_up(plugins, "plugin", &table.provider, config)?.clone(),
             price: table.price.as_ref().map(|price| *price.get_ref()),
-            credential: credential(table, config)?,
+            context_window: table.context_window.map(Into::into),
+            max_retries: table.max_retries.unwrap_or(DEFAULT_RETRIES),
+            fallback: table.fallback.iter().map(fallback).collect::<Result<_, _>>()?,
+            tag: format!("{name}/{}/{}", table.provider.get_ref(), table.model),
+            credential: Credential::resolve(&table.api_key_env, &table.api_key_file, &table.api_key_command, config)?,
             endpoint: endpoint.transpose()?,
             options: table.options.clone(),
         })
@@ -76,10 +95,11 @@ impl Model {
     ) -> Result<ProviderRequest<'_>, Failure> {
         Ok(ProviderRequest {
             name: &self.name,
+            tag: &self.tag,
             model: &self.vendor_name,
             egress: self.egress().await?,
             instructions: "",
-            messages: [&[], &[]],
+            messages: [&[]; 3],
             tools: [&[], &[]],
             options: self.options(message, harness)?,
             settings: &self.provider.settings,
@@ -105,30 +125,4 @@ impl Model {
         let layers = [Some(&self.options), message.map(|settings| &settings.options), harness.as_ref()];
         Ok(to_json(&layers.into_iter().flatten().flatten().collect::<BTreeMap<_, _>>()))
     }
-}
-
-fn credential(table: &config::Model, config: &Config) -> Result<Option<Credential>, ConfigError> {
-    let source = &config.source;
-    let is_name =
-        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    Ok(Some(match (&table.api_key_env, &table.api_key_file, &table.api_key_command) {
-        (None, None, None) => return Ok(None),
-        (Some(name), None, None) if is_name(name.get_ref()) => Credential::Variable(name.get_ref().clone()),
-        (Some(name), None, None) => {
-            return Err(source.error(name.span(), "api_key_env takes the name of a variable, not the key itself"));
-        }
-        (None, Some(path), None) => Credential::File(source.resolve(path.get_ref())),
-        (None, None, Some(line)) => Credential::Command {
-            line: line.get_ref().clone(),
-            dir: source.resolve(Path::new(".")),
-            last: Default::default(),
-        },
-        (_, file, command) => {
-            let span =
-                command.as_ref().map(|line| line.span()).or(file.as_ref().map(|path| path.span())).unwrap_or_default();
-            return Err(
-                source.error(span, "a model has one key. Keep one of api_key_env, api_key_file and api_key_command.")
-            );
-        }
-    }))
 }

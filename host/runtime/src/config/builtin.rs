@@ -17,7 +17,11 @@ fn model(provider: &str) -> Model {
         api_key_env: None,
         api_key_file: None,
         api_key_command: None,
+        api_key_header: None,
         price: None,
+        context_window: None,
+        max_retries: None,
+        fallback: Vec::new(),
         options: Map::new(),
     }
 }
@@ -37,6 +41,8 @@ fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
         escalate_to: None,
         subagents: Vec::new(),
         max_steps: None,
+        max_cost_usd: None,
+        max_turn_time: None,
         exec: Exec::default(),
     };
     file.agents.insert(agent.into(), config);
@@ -45,15 +51,21 @@ fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
 /// Adds `default`, on whichever model the environment points to.
 pub(super) fn add_default_agent(file: &mut File) {
     let var = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let (base_url, key, name) = match (var("OPENAI_BASE_URL"), var("ANTHROPIC_API_KEY"), var("OPENAI_API_KEY")) {
-        (Some(url), _, key) => (url, key.map(|_| "OPENAI_API_KEY"), "default"),
-        (None, Some(_), _) => ("https://api.anthropic.com/v1".into(), Some("ANTHROPIC_API_KEY"), "claude-sonnet-4-5"),
-        (None, None, Some(_)) => ("https://api.openai.com/v1".into(), Some("OPENAI_API_KEY"), "gpt-5"),
-        (None, None, None) => return,
-    };
+    let (provider, base_url, key, name) =
+        match (var("OPENAI_BASE_URL"), var("ANTHROPIC_API_KEY"), var("OPENAI_API_KEY")) {
+            (Some(url), _, key) => ("openai", url, key.map(|_| "OPENAI_API_KEY"), "default"),
+            (None, Some(_), _) => {
+                let url = var("ANTHROPIC_BASE_URL").unwrap_or("https://api.anthropic.com".into());
+                ("anthropic", url, Some("ANTHROPIC_API_KEY"), "claude-sonnet-5-5")
+            }
+            (None, None, Some(_)) => {
+                ("openai-responses", "https://api.openai.com/v1".into(), Some("OPENAI_API_KEY"), "gpt-5.5")
+            }
+            (None, None, None) => return,
+        };
     let name = var("TIDEWELL_MODEL").unwrap_or(name.into());
     let model =
-        Model { model: name, base_url: Some(unplaced(base_url)), api_key_env: key.map(unplaced), ..model("openai") };
+        Model { model: name, base_url: Some(unplaced(base_url)), api_key_env: key.map(unplaced), ..model(provider) };
     add(file, "default", "default", model);
 }
 

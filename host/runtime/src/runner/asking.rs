@@ -48,7 +48,11 @@ impl Runner {
         }
     }
 
-    fn ask_for(&self, Form { message, schema, timeout_ms }: Form) -> Result<Ask, String> {
+    pub(super) fn is_unattended(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.unattended)
+    }
+
+    pub(super) fn ask_for(&self, Form { message, schema, timeout_ms }: Form) -> Result<Ask, String> {
         if message.len() + schema.as_ref().map_or(0, String::len) > MAX_FORM_BYTES {
             return Err("its message and schema are larger than 256 KiB".into());
         }

@@ -5,9 +5,8 @@ use std::time::Duration;
 use tidewell_core::*;
 use tidewell_store::Reader;
 
-use super::{Recorded, Run, Runner, journal};
+use super::{Run, Runner};
 
-const HISTORY_PAGE: usize = 1000;
 const MAX_STATE_BYTES: usize = 64 << 10;
 const MAX_CALL_ID_BYTES: usize = 128;
 
@@ -17,7 +16,7 @@ impl Runner {
         message.blocks.retain(|block| block.opaque.is_some() || block.content != Content::Text(String::new()));
         if !message.blocks.is_empty() {
             self.close_calls();
-            self.history.push(message.clone());
+            self.history.messages.push(message.clone());
             self.draft.say(message);
         }
     }
@@ -25,44 +24,31 @@ impl Runner {
     /// Models need a call's result right after it, so calls that the harness passes over get one before anything else.
     pub(super) fn close_calls(&mut self) {
         let results = self.draft.close_calls(&self.signals.inbox().resolutions);
-        self.history.extend(results.into_iter().map(Message::from));
+        self.history.messages.extend(results.into_iter().map(Message::from));
     }
 
     pub(super) fn finish_call(&mut self, result: ToolResult) {
         if self.draft.call(&result.call).is_some_and(|call| call.in_history) {
-            self.history.push(result.clone().into());
+            self.history.messages.push(result.clone().into());
         }
         self.draft.finish_call(result);
     }
 
     /// Takes `wanted` as a call's id if it is usable and free, and else makes one.
-    pub(super) fn claim_call_id(&mut self, wanted: &CallId) -> CallId {
-        let in_history = || self.history.iter().flat_map(Message::tool_calls).map(|call| call.id.clone()).collect();
+    pub(super) async fn claim_call_id(&mut self, wanted: &CallId) -> Run<CallId> {
+        let in_history =
+            || self.history.messages.iter().flat_map(Message::tool_calls).map(|call| call.id.clone()).collect();
         let taken = self.call_ids.get_or_insert_with(in_history);
         let is_usable = !wanted.as_str().trim().is_empty() && wanted.as_str().len() <= MAX_CALL_ID_BYTES;
         let made = (taken.len()..).map(|number| format!("call_{}_{number}", self.session.last_seq).into());
-        is_usable
-            .then(|| wanted.clone())
-            .into_iter()
-            .chain(made)
-            .find(|id| taken.insert(id.clone()))
-            .expect("numbers do not run out")
-    }
-
-    pub(super) fn read_history(
-        &mut self,
-        call: Fingerprint,
-        recorded: Option<Recorded>,
-        start: u32,
-        limit: u32,
-    ) -> Run<HostResult> {
-        let len = match recorded {
-            Some(Recorded::HistoryLen(len)) => len,
-            Some(_) => return Err(journal::diverged()),
-            None => self.record(call, Recorded::HistoryLen(self.history.len())).map(|()| self.history.len())?,
-        };
-        let page = self.history.iter().take(len).skip(start as usize).take(HISTORY_PAGE.min(limit as usize));
-        Ok(HostResult::Messages(page.cloned().collect()))
+        for id in is_usable.then(|| wanted.clone()).into_iter().chain(made).filter(|id| taken.insert(id.clone())) {
+            let keys = (self.session.id.clone(), id.clone());
+            let was_compacted = self.host.store.read(move |store| store.has_compacted_call(&keys.0, &keys.1));
+            if self.history.start == 0 || !Box::pin(was_compacted).await? {
+                return Ok(id);
+            }
+        }
+        unreachable!("numbers do not run out")
     }
 
     pub(super) async fn take_steering(&mut self, timeout: Duration) -> Run<Result<HostResult, Failure>> {
@@ -91,7 +77,7 @@ impl Runner {
             self.draft.records.push(Record::Steered(id));
             messages.push(Message::from(content));
         }
-        self.history.extend(messages.iter().cloned());
+        self.history.messages.extend(messages.iter().cloned());
         self.signals.note_progress();
         Ok(Ok(HostResult::Messages(messages)))
     }

@@ -1,6 +1,7 @@
 //! What a gate can ask of the host: the receipts, and a model where one is granted.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -8,19 +9,31 @@ use parking_lot::Mutex;
 use tidewell_core::*;
 use tidewell_sandbox::{GateServices, ProviderRequest};
 
+use super::budget;
+use super::recovery::Recovery;
 use crate::catalog::{Installed, Model};
 use crate::rehearsal::ModelCallPlace;
 use crate::tools::ToolContext;
 
 /// For one message, over all of its gates.
-const MAX_MODEL_CALLS: usize = 8;
+const MAX_MODEL_CALLS: u32 = 8;
 
 pub(super) struct Services {
     pub(super) context: ToolContext,
     /// That of the last model call before the gates' own.
     pub(super) place: ModelCallPlace,
-    /// Of each model call that the gates have made.
-    pub(super) usage: Mutex<Vec<Usage>>,
+    pub(super) account: Mutex<Account>,
+}
+
+/// The gates' model calls, for the runner to record.
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) calls: u32,
+    pub(super) charges: Vec<Charge>,
+    /// Of retries and fallbacks.
+    pub(super) events: Vec<EventBody>,
+    /// What the runner itself has spent since its last commit.
+    pub(super) unstored_usd: f64,
 }
 
 /// The services as one gate has them.
@@ -43,13 +56,13 @@ impl GateServices for Granted {
             receipts
                 .retain(|receipt| receipt.turn != *turn || receipt.attempt.is_none_or(|made_in| made_in == *attempt));
 
-            let has_runs = receipts.iter().any(|receipt| matches!(receipt.effect, Effect::Ran(_)));
+            let has_runs = receipts.iter().any(|receipt| matches!(receipt.effect, Effect::Ran(_) | Effect::Called(_)));
             let sources = if has_runs { context.clone().sources().await } else { None };
             let mut was_written = false;
             for receipt in receipts.iter_mut().rev() {
                 match &mut receipt.effect {
                     // In a workspace too large to survey, the file tools' own writes are all that is known.
-                    Effect::Ran(run) => {
+                    Effect::Ran(run) | Effect::Called(run) => {
                         run.stale |= run.sources.zip(sources).map_or(was_written, |(then, now)| then != now)
                     }
                     Effect::Wrote(_) => was_written = true,
@@ -74,36 +87,56 @@ impl GateServices for Granted {
             let model = granted
                 .and_then(|name| catalog.models.get(name))
                 .ok_or_else(|| gate.model_denied(name.as_deref().unwrap_or("MODEL")))?;
-            if self.0.usage.lock().len() >= MAX_MODEL_CALLS {
+            if self.0.account.lock().calls >= MAX_MODEL_CALLS {
                 return Err(Failure::new(
                     FailureCode::StepLimit,
                     format!("gates make at most {MAX_MODEL_CALLS} model calls for one message"),
                 ));
             }
-            let mut assembly = Assembly::default();
-            let result = self.0.ask(model, &instructions, prompt, &mut assembly).await;
-            self.0.usage.lock().push(assembly.usage.priced(model.price));
-            result.map(|()| Message { role: Role::Assistant, blocks: assembly.blocks }.text())
+            self.0.account.lock().calls += 1;
+            let (mut recovery, messages) =
+                (Recovery::new(model, catalog, &[]), [Message::new(Role::User, Content::Text(prompt))]);
+            loop {
+                let mut retry_after = None;
+                let failure = match self.0.ask(&recovery.model(), &instructions, &messages, &mut retry_after).await {
+                    Ok(text) => return Ok(text),
+                    Err(failure) => failure,
+                };
+                let (event, delay) = recovery.after(&failure, retry_after, &catalog.timeouts).ok_or(failure)?;
+                self.0.account.lock().events.push(event);
+                tokio::time::sleep(delay).await;
+            }
         };
         call.boxed()
     }
 }
 
 impl Services {
-    /// The turn's idle watchdog bounds this.
+    /// One try. The turn's idle watchdog bounds them all.
     async fn ask(
         &self,
         model: &Model,
         instructions: &str,
-        prompt: String,
-        assembly: &mut Assembly,
-    ) -> Result<(), Failure> {
-        let (sandbox, messages) = (&self.context.host.sandbox, [Message::new(Role::User, Content::Text(prompt))]);
+        messages: &[Message],
+        retry_after: &mut Option<Duration>,
+    ) -> Result<String, Failure> {
+        let ToolContext { host, catalog, .. } = &self.context;
+        let (calls, unstored_usd) = {
+            let account = self.account.lock();
+            (account.calls, account.unstored_usd + account.charges.iter().map(|charge| charge.usd).sum::<f64>())
+        };
+        if catalog.has_budgets() {
+            budget::check(&self.context, model, unstored_usd).await?;
+        }
         let mut request =
-            ProviderRequest { instructions, messages: [&messages, &[]], ..model.request(None, None).await? };
-        let place = ModelCallPlace { step: self.place.step + 1 + self.usage.lock().len() as u32, ..self.place.clone() };
-        self.context.host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
-        let mut call = sandbox.complete(model.provider.get(sandbox).await?, request).await;
-        call.assemble(&model.name, assembly).await.map(drop)
+            ProviderRequest { instructions, messages: [messages, &[], &[]], ..model.request(None, None).await? };
+        let place = ModelCallPlace { step: self.place.step + calls, ..self.place.clone() };
+        host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
+        let (mut call, mut reply) =
+            (host.sandbox.complete(model.provider.get(&host.sandbox).await?, request).await, Assembly::default());
+        let result = call.assemble(&model.tag, catalog.timeouts.model_stall, &mut reply).await;
+        *retry_after = call.retry_after;
+        self.account.lock().charges.push(budget::charge(model, &reply, || estimate_tokens(messages)));
+        result.map(|_| Message { role: Role::Assistant, blocks: reply.blocks }.text())
     }
 }

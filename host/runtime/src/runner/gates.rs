@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidewell_core::*;
 use tidewell_sandbox::{Capability, GateDraft, GateInstance, GateServices};
 
-use super::gate_services::{Granted, Services};
+use super::gate_services::{Account, Granted, Services};
 use crate::catalog::Installed;
 
 /// How much of a verdict's lists goes into its event.
@@ -72,9 +72,9 @@ impl Passage {
         Ok(Self { stages: stages.collect(), services: Some(services.clone()), ..Self::default() })
     }
 
-    /// Of each model call that its gates have made.
-    pub(super) fn take_usage(&self) -> Vec<Usage> {
-        self.services.as_ref().map(|services| std::mem::take(&mut *services.usage.lock())).unwrap_or_default()
+    /// None if there are no gates.
+    pub(super) fn account<T>(&self, with: impl FnOnce(&mut Account) -> T) -> Option<T> {
+        Some(with(&mut self.services.as_ref()?.account.lock()))
     }
 
     pub(super) fn text(&self) -> &str {

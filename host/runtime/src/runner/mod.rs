@@ -4,16 +4,20 @@
 //! unpublished, and at the end. So a plain turn has a single checkpoint.
 
 mod asking;
+mod budget;
 mod conversation;
 mod delegate;
 mod gate_services;
 mod gates;
+mod history;
 mod journal;
 mod model;
 mod policy;
+mod recovery;
 mod replay;
 mod requirements;
 mod rounds;
+mod server_forms;
 mod signals;
 mod speech;
 mod start;
@@ -59,7 +63,7 @@ struct Runner {
     host: Arc<Shared>,
     catalog: Arc<Catalog>,
     agent: Arc<Agent>,
-    /// As it was when the lease was taken, but for the harness's state.
+    /// As it was when the lease was taken, but for the harness's state and the window.
     session: Session,
     turn: TurnId,
     lease: Lease,
@@ -69,7 +73,9 @@ struct Runner {
     /// The text of the message that started the turn.
     request: String,
     /// Stored history, and what the draft adds to it.
-    history: Vec<Message>,
+    history: History,
+    /// The models that have given way to a fallback. They are not tried again while this runner lasts.
+    models_down: Vec<String>,
     /// The call ids in use, once one is needed.
     call_ids: Option<HashSet<CallId>>,
     draft: Draft,
@@ -176,7 +182,7 @@ impl Runner {
             (Some(Recorded::Result(result)), _) => return Ok(result),
             (recorded, HostCall::Tools(calls)) => return Box::pin(self.call_tools(fingerprint, recorded, calls)).await,
             (recorded, HostCall::ReadHistory { start, limit }) => {
-                return self.read_history(fingerprint, recorded, start, limit);
+                return Box::pin(self.read_history(fingerprint, recorded, start, limit)).await;
             }
             (recorded, HostCall::Elicit { message, schema, timeout_ms }) => {
                 if recorded.is_some()
@@ -202,8 +208,15 @@ impl Runner {
                 Ok(self.record_tool_call(call, output, failed).await?)
             }
             (None, HostCall::ReportUsage(usage)) => {
-                self.draft.progress.usage.add(usage.priced(self.price()));
+                self.draft.charge(usage.priced(self.price()).into());
                 Ok(HostResult::Done)
+            }
+            (None, HostCall::Context) => Ok(self.measure_context()),
+            (None, HostCall::ReadSummary) => Ok(HostResult::Messages(self.history.summary.clone())),
+            (None, HostCall::Compact { before, summary }) => {
+                let result = self.compact(before, summary).unwrap_or_else(HostResult::Failed);
+                self.record(fingerprint, Recorded::Result(result.clone()))?;
+                return Box::pin(self.publish()).await.map(|()| result);
             }
             (None, HostCall::GetState(key)) => Ok(HostResult::Value(self.session.state.get(&key).cloned())),
             (None, HostCall::SetState(key, value)) => self.set_state(key, value),
@@ -250,12 +263,14 @@ impl Runner {
 
     /// Commits the draft if it holds events, so that they are not kept from clients while the turn waits or streams.
     async fn publish(&mut self) -> Run<()> {
-        let is_public = |record: &Record| !matches!(record, Record::State(..) | Record::Used(_) | Record::History(_));
+        use Record::{Charge, History, Measured, State, Used};
+        let is_public = |record: &Record| !matches!(record, State(..) | Used(_) | History(_) | Charge(_) | Measured(_));
         if self.draft.records.iter().any(is_public) { self.commit(Then::Continue).await } else { Ok(()) }
     }
 
     /// Fails with [`Halt::Released`] once the lease is gone, as it is after a park that took.
     async fn commit(&mut self, then: Then) -> Run<()> {
+        self.draft.progress.worked_ms = self.signals.worked().as_millis() as u64;
         let checkpoint = Checkpoint {
             lease: self.lease.clone(),
             draft: Draft { progress: self.draft.progress.clone(), records: std::mem::take(&mut self.draft.records) },

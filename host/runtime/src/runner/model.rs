@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidewell_core::*;
 use tidewell_sandbox::{ProviderCall, ProviderRequest, Step};
 use tokio::time::Instant;
 
+use super::recovery::Recovery;
 use super::rounds::Repair;
-use super::{Halt, Run, Runner, signals};
+use super::{Halt, Run, Runner, budget, signals};
 use crate::catalog::Model;
 use crate::rehearsal::ModelCallPlace;
 
@@ -23,50 +25,96 @@ macro_rules! or_fail {
 }
 
 impl Runner {
-    /// One call. A visible reply is left with the gates, unjudged.
+    /// One call, with its retries and fallbacks. A visible reply is left with the gates, unjudged.
     pub(super) async fn complete(
         &mut self,
         request: &ModelRequest,
-        repair: Option<Repair>,
+        repair: Option<&Repair>,
     ) -> Run<Result<Reply, Failure>> {
         self.take_up_config();
-        let model = or_fail!(self.permitted_model(request));
+        let mut recovery = Recovery::new(&or_fail!(self.permitted_model(request)), &self.catalog, &self.models_down);
         if !request.hidden {
             self.close_calls();
         }
         self.publish().await?;
         self.draft.progress.steps += 1;
-        let mut call = or_fail!(self.start_model_call(&model, request, repair).await?);
-
-        let mut assembly = Assembly::default();
-        let streamed = self.stream_reply(&mut call, &model, !request.hidden, &mut assembly).await;
-        drop(call);
-        // Tokens are spent however the call ends.
-        let usage = assembly.usage.priced(model.price);
-        self.draft.progress.usage.add(usage);
-        let stop = match streamed {
-            Ok(Ok(stop)) => stop,
-            Ok(Err(failure)) if request.hidden => return Ok(Err(failure)),
-            Ok(Err(failure)) => {
-                if failure.code == FailureCode::Cancelled {
-                    self.keep_released_speech()
-                } else {
-                    self.void_speech()
-                }
-                return Ok(Err(failure));
+        let mut reply = loop {
+            let model = recovery.model();
+            if self.catalog.has_budgets() {
+                or_fail!(Box::pin(self.check_budget(&model)).await?);
             }
-            Err(halt) => return Err(halt),
+            let (failure, retry_after) = match self.try_model(&model, request, repair).await? {
+                Ok(reply) => break reply,
+                Err(failed) => failed,
+            };
+            let Some((event, delay)) = recovery.after(&failure, retry_after, &self.catalog.timeouts) else {
+                return Ok(Err(failure));
+            };
+            self.note_recovery(event);
+            Box::pin(self.publish()).await?;
+            or_fail!(self.signals.sleep(delay, |_| false).await?);
         };
-
-        let mut message = Message { role: Role::Assistant, blocks: assembly.blocks };
-        if !request.hidden {
-            for block in &mut message.blocks {
-                if let Content::ToolCall(call) = &mut block.content {
-                    call.id = self.claim_call_id(&call.id);
-                }
+        for block in reply.message.blocks.iter_mut().filter(|_| !request.hidden) {
+            if let Content::ToolCall(call) = &mut block.content {
+                call.id = self.claim_call_id(&call.id).await?;
             }
         }
-        Ok(Ok(Reply { message, replaced: false, stop, usage }))
+        Ok(Ok(reply))
+    }
+
+    /// A failure comes with how long the model asked callers to wait.
+    async fn try_model(
+        &mut self,
+        model: &Model,
+        request: &ModelRequest,
+        repair: Option<&Repair>,
+    ) -> Run<Result<Reply, (Failure, Option<Duration>)>> {
+        let mut call =
+            or_fail!(self.start_model_call(model, request, repair).await?.map_err(|failure| (failure, None)));
+        let mut assembly = Assembly::default();
+        let streamed = self.stream_reply(&mut call, model, !request.hidden, &mut assembly).await;
+        // Tokens are spent however the call ends.
+        let input = || estimate_tokens(&request.messages) + if request.history { self.tokens() } else { 0 };
+        let charge = budget::charge(model, &assembly, input);
+        self.draft.charge(charge);
+        let failure = match streamed? {
+            Ok(stop) => {
+                let message = Message { role: Role::Assistant, blocks: assembly.blocks };
+                return Ok(Ok(Reply { message, replaced: false, stop, usage: charge.usage }));
+            }
+            Err(failure) => failure,
+        };
+        let has_reasoned = assembly.blocks.iter().any(|block| matches!(block.content, Content::Reasoning(_)));
+        match failure.code {
+            _ if request.hidden => {}
+            FailureCode::Cancelled => self.keep_released_speech(),
+            _ if has_reasoned && !self.is_speaking() => self.stream(EventBody::TextReset),
+            _ => self.void_speech(),
+        }
+        Ok(Err((failure, call.retry_after)))
+    }
+
+    /// The rest of the tree must see what this session has spent, so that is stored first.
+    async fn check_budget(&mut self, model: &Model) -> Run<Result<(), Failure>> {
+        if self.unstored_usd() > 0.0 {
+            self.commit(Then::Continue).await?;
+        }
+        Ok(budget::check(&self.tool_context(), model, 0.0).await)
+    }
+
+    pub(super) fn unstored_usd(&self) -> f64 {
+        self.draft.records.iter().map(|record| if let Record::Charge(charge) = record { charge.usd } else { 0.0 }).sum()
+    }
+
+    pub(super) fn note_recovery(&mut self, event: EventBody) {
+        if let EventBody::ModelFallback { model, .. } = &event {
+            self.models_down.push(model.clone());
+        }
+        self.draft.records.push(Record::Event(event));
+    }
+
+    pub(super) fn context_window(&self) -> Option<u64> {
+        Recovery::new(self.own_model().ok()?, &self.catalog, &self.models_down).model().context_window
     }
 
     /// That of the latest call.
@@ -123,24 +171,27 @@ impl Runner {
         &mut self,
         model: &Model,
         request: &ModelRequest,
-        repair: Option<Repair>,
+        repair: Option<&Repair>,
     ) -> Run<Result<ProviderCall, Failure>> {
         // A hidden call may look at history while calls in it still wait for their results.
         let mut extra = Cow::from(&request.messages);
         for open in self.draft.progress.calls.iter().rev().filter(|call| request.history && call.in_history) {
             extra.to_mut().insert(0, open.result(None).into());
         }
-        let mut history = if request.history { &self.history[..] } else { &[] };
+        let (summary, mut history) = match request.history {
+            true => (&self.history.summary[..], &self.history.messages[..]),
+            false => (&[][..], &[][..]),
+        };
         if let Some(Repair { from, messages }) = repair {
-            history = history.get(..from).unwrap_or(history);
-            extra.to_mut().extend(messages);
+            history = history.get(..*from).unwrap_or(history);
+            extra.to_mut().extend_from_slice(messages);
         }
         let (sandbox, setup) = (&self.host.sandbox, &*self.setup);
         let place = self.model_call_place();
         let start = async {
             let mut request = ProviderRequest {
                 instructions: request.instructions.as_ref().unwrap_or(&setup.instructions),
-                messages: [history, &extra],
+                messages: [summary, history, &extra],
                 tools: match &request.tools {
                     Some(tools) => [tools, &[]],
                     None => [&setup.tools, &self.session.profile.client_tools],
@@ -160,16 +211,18 @@ impl Runner {
         is_visible: bool,
         assembly: &mut Assembly,
     ) -> Run<Result<StopReason, Failure>> {
-        let time_limit = self.catalog.timeouts.model_call;
+        let (time_limit, patience) = (self.catalog.timeouts.model_call, self.catalog.timeouts.model_stall);
         let deadline = Instant::now() + time_limit;
         loop {
-            let step = self.signals.wait(call.next(), deadline, |_| false).await;
+            let stalls_at = Instant::now() + patience;
+            let step = self.signals.wait(call.next(), deadline.min(stalls_at), |_| false).await;
             if is_visible && matches!(step, Err(Halt::End(_))) {
                 self.void_speech();
             }
             let deltas = match or_fail!(step?) {
                 Some(Step::Call(deltas)) => deltas,
                 Some(Step::Done(result)) => return Ok(result),
+                None if stalls_at < deadline => return Ok(Err(call.stalled(patience))),
                 None => {
                     let message = format!(
                         "model `{}` took more than {time_limit:?}. To allow more, raise timeouts.model_call.",
@@ -179,7 +232,7 @@ impl Runner {
                 }
             };
             for delta in deltas {
-                if or_fail!(assembly.add(&delta, &model.name)) {
+                if or_fail!(assembly.add(&delta, &model.tag)) {
                     self.signals.note_progress();
                     match delta {
                         Delta::Text(text) if is_visible => self.speak(&text).await?,

@@ -3,7 +3,7 @@
 use tidewell_core::*;
 
 use super::{Run, Runner, journal};
-use crate::tools::{HostTool, Request};
+use crate::tools::{HostTool, Remote, Request};
 
 pub(super) enum Next {
     Wait,
@@ -33,19 +33,24 @@ impl Runner {
 
         // Policy is never pinned: a rule that was added while the turn was parked holds, even after an approval.
         let tool = HostTool::named(name).filter(|tool| self.agent.tools.contains(tool));
-        let was_withdrawn = tool.is_none() && self.setup.tools.iter().any(|tool| tool.name == name);
+        let was_offered = self.setup.tools.iter().any(|tool| tool.name == name);
+        let server = self.agent.server_of(name).filter(|_| was_offered);
+        let was_withdrawn = was_offered && tool.is_none() && server.is_none();
         let rule = self.agent.policy.rule_with(self.settings.as_ref().map(|settings| &settings.approval), name);
         if was_withdrawn || rule == Some(Approval::Deny) {
             let output = format!("Policy does not allow {name}. It did not run.");
             return Ok(Next::Finish(ToolResult { call: call.id.clone(), status: ToolStatus::Denied, output }));
         }
         let client_tools = &self.session.profile.client_tools;
-        if tool.is_none() && !client_tools.iter().any(|tool| tool.name == name) {
+        if tool.is_none() && server.is_none() && !client_tools.iter().any(|tool| tool.name == name) {
             let known: Vec<_> = self.setup.tools.iter().chain(client_tools).map(|tool| tool.name.as_str()).collect();
             return Ok(Next::Reject(format!("There is no tool {name:?}. The tools are: {}.", known.join(", "))));
         }
-        let parsed = call.parse_arguments().and_then(|arguments| tool.map(|tool| tool.parse(arguments)).transpose());
-        let must_ask = rule.or(tool.map(HostTool::default_rule)) == Some(Approval::Ask)
+        let parsed = call.parse_arguments().and_then(|arguments| match server.cloned() {
+            Some(server) => Ok(Some(Request::Remote(Remote { server, arguments: serde_json::from_value(arguments)? }))),
+            None => tool.map(|tool| tool.parse(arguments)).transpose(),
+        });
+        let must_ask = rule.or(tool.map(HostTool::default_rule)).unwrap_or(Approval::Ask) == Approval::Ask
             && !is_approved
             && !inbox.allowed_tools.contains(name);
         Ok(match parsed {

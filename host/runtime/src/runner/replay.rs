@@ -35,10 +35,11 @@ impl Host {
         build: Option<Arc<[u8]>>,
     ) -> Result<Vec<TurnReplay>> {
         let (host, key) = (&self.0, id.clone());
-        let read = host
-            .store
-            .read(move |store| Ok((store.session(&key)?, store.history(&key)?, store.journalled_turns(&key)?)));
-        let (session, mut history, mut turns) = read.await?;
+        let read = host.store.read(move |store| {
+            let session = store.session(&key)?;
+            Ok((store.history(&key, session.window.start)?, session, store.journalled_turns(&key)?))
+        });
+        let (mut history, session, mut turns) = read.await?;
         if let Some(only) = turn {
             turns =
                 vec![turns.into_iter().find(|turn| *turn == only).ok_or(Rejection::NotFound(format!("turn {only}")))?];

@@ -21,7 +21,7 @@ impl Runner {
             if !self.has_steps() && self.can_escalate() {
                 self.escalate();
             }
-            let mut reply = match self.complete(request, repair.take()).await? {
+            let mut reply = match self.complete(request, repair.take().as_ref()).await? {
                 Ok(reply) if !request.hidden => reply,
                 other => return Ok(other),
             };
@@ -40,7 +40,7 @@ impl Runner {
                 {
                     self.draft.progress.repairs += 1;
                     repair = Some(Repair {
-                        from: self.history.len(),
+                        from: self.history.messages.len(),
                         messages: exchange(draft, format!("[System: {feedback}]")),
                     });
                     self.send_back(judged, GateStatus::SentBack);
@@ -56,6 +56,9 @@ impl Runner {
                         reply.message.replace_text(&text);
                     }
                     self.say(reply.message.clone());
+                    if request.history && reply.usage.context_tokens > 0 {
+                        self.note_measure(reply.usage.context_tokens);
+                    }
                     return Ok(Ok(reply));
                 }
             }
@@ -93,7 +96,7 @@ impl Runner {
         );
         for message in exchange(text, note) {
             self.draft.records.push(Record::History(message.clone()));
-            self.history.push(message);
+            self.history.messages.push(message);
         }
         decisions
             .iter_mut()

@@ -1,4 +1,4 @@
-//! What can cut a runner's waiting short: a stop, the idle watchdog, a lost lease, and shutdown.
+//! What can cut a runner's waiting short: a stop, the idle watchdog, the turn's time limit, a lost lease, and shutdown.
 
 use std::pin::{Pin, pin};
 use std::time::Duration;
@@ -19,13 +19,19 @@ pub(super) struct Signals {
     idle_limit: Duration,
     last_progress: Instant,
     grace_ends: Option<Instant>,
+    started: Instant,
+    /// How long the turn had run before this runner.
+    worked_before: Duration,
+    /// `max_turn_time`, and when it is up.
+    time_limit: Option<(Duration, Instant)>,
     /// One timer, moved along: a new one for each delta would cost more than the delta.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 enum Raced<T> {
     Done(T),
-    Inbox,
+    /// Something that [`Signals::check`] will find.
+    News,
     Deadline,
 }
 
@@ -35,7 +41,27 @@ pub(super) fn cancelled() -> Failure {
 
 impl Signals {
     pub(super) fn new(inbox: watch::Receiver<Inbox>, idle_limit: Duration) -> Self {
-        Self { inbox, idle_limit, last_progress: Instant::now(), grace_ends: None, timer: None }
+        let (started, worked_before) = (Instant::now(), Duration::ZERO);
+        Self {
+            inbox,
+            idle_limit,
+            last_progress: started,
+            grace_ends: None,
+            started,
+            worked_before,
+            time_limit: None,
+            timer: None,
+        }
+    }
+
+    pub(super) fn limit_time(&mut self, worked_before: Duration, limit: Option<Duration>) {
+        self.worked_before = worked_before;
+        self.time_limit = limit.map(|limit| (limit, self.started + limit.saturating_sub(worked_before)));
+    }
+
+    /// How long the turn has run.
+    pub(super) fn worked(&self) -> Duration {
+        self.worked_before + self.started.elapsed()
     }
 
     pub(super) fn inbox(&self) -> watch::Ref<'_, Inbox> {
@@ -44,11 +70,26 @@ impl Signals {
 
     /// Ready once a running tool must be stopped.
     pub(super) fn cancelled(&self) -> impl Future<Output = ()> + use<> {
-        let mut inbox = self.inbox.clone();
+        let (mut inbox, time_is_up) = (self.inbox.clone(), self.time_is_up());
         let must_stop =
             |inbox: &Inbox| inbox.stop == Some(Stop::Cancelled) || inbox.shutdown == Some(Shutdown::Halting);
         // The inbox closes when the lease is lost, which ends this wait too.
-        async move { drop(inbox.wait_for(must_stop).await) }
+        async move {
+            tokio::select! {
+                _ = inbox.wait_for(must_stop) => {}
+                () = time_is_up => {}
+            }
+        }
+    }
+
+    fn time_is_up(&self) -> impl Future<Output = ()> + use<> {
+        let limit = self.time_limit;
+        async move {
+            match limit {
+                Some((_, due)) => Box::pin(tokio::time::sleep_until(due)).await,
+                None => std::future::pending().await,
+            }
+        }
     }
 
     pub(super) fn stop(&self) -> Option<Stop> {
@@ -71,7 +112,7 @@ impl Signals {
             match self.race(&mut work, Some(deadline)).await {
                 Raced::Done(output) => return Ok(output),
                 Raced::Deadline => return Err(self.idle()),
-                Raced::Inbox => {}
+                Raced::News => {}
             }
         }
     }
@@ -87,7 +128,7 @@ impl Signals {
                     return Ok(output);
                 }
                 Raced::Deadline => return Err(Halt::End(Ok(()))),
-                Raced::Inbox => {}
+                Raced::News => {}
             }
         }
     }
@@ -111,7 +152,7 @@ impl Signals {
                 Raced::Done(output) => return Ok(Ok(Some(output))),
                 Raced::Deadline if limit <= idle_deadline => return Ok(Ok(None)),
                 Raced::Deadline => return Err(self.idle()),
-                Raced::Inbox => {}
+                Raced::News => {}
             }
         }
     }
@@ -132,15 +173,20 @@ impl Signals {
         self.note_progress();
         match raced {
             Raced::Done(output) => Ok(Some(output)),
-            Raced::Inbox | Raced::Deadline => self.check().map(|_| None),
+            Raced::News | Raced::Deadline => self.check().map(|_| None),
         }
     }
 
     /// Marks the inbox as read.
     pub(super) fn check(&mut self) -> Run<Option<Stop>> {
+        let overdue = self.time_limit.filter(|(_, due)| Instant::now() >= *due);
         match *self.inbox.borrow_and_update() {
             Inbox { lease_lost: true, .. } => Err(Halt::Released),
             Inbox { shutdown: Some(Shutdown::Halting), .. } => Err(Halt::Shutdown),
+            Inbox { stop: None, .. } if let Some((limit, _)) = overdue => {
+                let message = format!("the turn ran for {limit:?}. To allow more, raise the agent's max_turn_time.");
+                Err(Failure::new(FailureCode::TurnTimeLimit, message).into())
+            }
             Inbox { stop, .. } => Ok(stop),
         }
     }
@@ -158,8 +204,13 @@ impl Signals {
     }
 
     async fn race<T>(&mut self, work: &mut Pin<&mut impl Future<Output = T>>, deadline: Option<Instant>) -> Raced<T> {
+        // A turn that is stopping already has a shorter limit.
+        let due = self.time_limit.filter(|_| self.stop().is_none()).map(|(_, due)| due);
+        let is_due_first = due.is_some_and(|due| deadline.is_none_or(|deadline| due < deadline));
         let timer = async {
-            let Some(deadline) = deadline else { return std::future::pending().await };
+            let Some(deadline) = (if is_due_first { due } else { deadline }) else {
+                return std::future::pending().await;
+            };
             let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
             timer.as_mut().reset(deadline);
             timer.await
@@ -167,8 +218,8 @@ impl Signals {
         tokio::select! {
             biased;
             output = work => Raced::Done(output),
-            Ok(()) = self.inbox.changed() => Raced::Inbox,
-            () = timer => Raced::Deadline,
+            Ok(()) = self.inbox.changed() => Raced::News,
+            () = timer => if is_due_first { Raced::News } else { Raced::Deadline },
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use tidewell_core::*;
 
-use super::gate_services::Services;
+use super::gate_services::{Account, Services};
 use super::gates::{Judged, Passage};
 use super::{Recorded, Run, Runner};
 
@@ -81,7 +81,7 @@ impl Runner {
                 let services = Services {
                     context: self.tool_context(),
                     place: self.model_call_place(),
-                    usage: Default::default(),
+                    account: Default::default(),
                 };
                 self.signals.compute(Box::pin(Passage::open(services))).await??
             };
@@ -98,13 +98,17 @@ impl Runner {
 
     /// Gets the verdicts on the current message. It must then be released or voided.
     pub(super) async fn judge_speech(&mut self, interim: bool) -> Run<Judged> {
+        let unstored_usd = self.unstored_usd();
         let Some(passage) = &mut self.speech.passage else { return Ok(Judged::default()) };
+        passage.account(|account| account.unstored_usd = unstored_usd);
         let judged = self.signals.compute(passage.judge(&self.request, interim, &self.standing.each)).await;
-        for usage in passage.take_usage() {
-            self.draft.progress.steps += 1;
-            // The gate's context is not the conversation's.
-            self.draft.progress.usage.add(Usage { context_tokens: 0, ..usage });
-        }
+        let Account { calls, charges, events, .. } = passage.account(std::mem::take).unwrap_or_default();
+        self.draft.progress.steps += calls;
+        // The gate's context is not the conversation's.
+        charges
+            .into_iter()
+            .for_each(|it| self.draft.charge(Charge { usage: Usage { context_tokens: 0, ..it.usage }, ..it }));
+        events.into_iter().for_each(|event| self.note_recovery(event));
         Ok(judged??)
     }
 
@@ -140,6 +144,10 @@ impl Runner {
         if let Some(passage) = self.speech.passage.take() {
             self.say(Message::new(Role::Assistant, Content::Text(passage.released().into())));
         }
+    }
+
+    pub(super) fn is_speaking(&self) -> bool {
+        self.speech.passage.is_some()
     }
 
     /// Takes back the current message.

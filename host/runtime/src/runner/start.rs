@@ -1,7 +1,9 @@
 //! Gets a turn going: afresh, or on the build and setup that its journal was made with.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use tidewell_core::*;
 use tidewell_sandbox::{HarnessRun, Plugin, TurnInput};
 use tidewell_store::{Committed, Reader};
@@ -11,6 +13,7 @@ use super::journal::{Journal, Start};
 use super::{Halt, Run, Runner, Signals};
 use crate::dispatch::Inbox;
 use crate::host::Shared;
+use crate::tools::HostTool;
 
 impl Runner {
     pub(super) async fn load(
@@ -25,9 +28,9 @@ impl Runner {
         let (history, entries) = match history {
             Some(history) if turn.journal_chunks == 0 => (history, Vec::new()),
             history => {
-                let (id, turn) = (session.id.clone(), turn.id.clone());
+                let (id, turn, start) = (session.id.clone(), turn.id.clone(), session.window.start);
                 let read = move |store: &Reader| {
-                    Ok((history.map_or_else(|| store.history(&id), Ok)?, store.journal(&id, &turn)?))
+                    Ok((history.map_or_else(|| store.history(&id, start), Ok)?, store.journal(&id, &turn)?))
                 };
                 host.store.read(read).await?
             }
@@ -35,11 +38,12 @@ impl Runner {
         if entries.is_empty() != (turn.journal_chunks == 0) {
             return Err(Halt::Broken("its journal is missing".into()));
         }
-        let runner = Self {
+        let mut runner = Self {
             draft: Draft { progress: turn.progress, records: Vec::new() },
             settings: turn.message.settings,
             ..Self::new(host, session, turn.id, history, Journal::new(entries), lease, inbox).ok_or(Halt::Shutdown)?
         };
+        runner.signals.limit_time(Duration::from_millis(runner.draft.progress.worked_ms), runner.agent.max_turn_time);
         if follows_crash {
             runner.stream(EventBody::TextReset);
         }
@@ -51,7 +55,7 @@ impl Runner {
         host: Arc<Shared>,
         session: Session,
         turn: TurnId,
-        history: Vec<Message>,
+        history: History,
         journal: Journal,
         lease: Lease,
         inbox: watch::Receiver<Inbox>,
@@ -65,6 +69,7 @@ impl Runner {
             settings: None,
             request: String::new(),
             call_ids: None,
+            models_down: Vec::new(),
             pins: Vec::new(),
             speech: Default::default(),
             standing: Default::default(),
@@ -88,29 +93,61 @@ impl Runner {
                 let plugin = Box::pin(self.restore_build(&start, current)).await?;
                 (start, plugin)
             }
-            None => (self.begin(current)?, current.clone()),
+            None => (self.begin(current).await?, current.clone()),
         };
         self.launch(&start, &plugin).await
     }
 
     pub(super) async fn launch(&mut self, start: &Start, plugin: &Plugin) -> Run<HarnessRun> {
-        let history = self.history.get(..start.history_len).ok_or(Halt::Broken("its history is missing".into()))?;
-        self.request = history.last().map(Message::text).unwrap_or_default();
+        let history_len = start.history_len;
+        let message = self.messages(history_len.saturating_sub(1)..history_len).await?.pop();
+        let message = &message.ok_or(Halt::Broken("its history is missing".into()))?;
+        self.request = message.text();
         let (session, turn, setup) = (&self.session, &self.turn, &*self.setup);
-        let input = TurnInput { session, turn, setup, history, seed: start.seed(), now: self.journal.now() };
+        let input =
+            TurnInput { session, turn, setup, message, history_len, seed: start.seed(), now: self.journal.now() };
         self.signals.queue(self.host.sandbox.run_turn(plugin, input)).await
     }
 
-    fn begin(&mut self, harness: &Plugin) -> Run<Start> {
+    /// Adds what the config alone does not give: the workspace's `AGENTS.md`, and the tools of MCP servers.
+    async fn complete_setup(&mut self) -> Run<Pin> {
+        let may_read = self.agent.policy.rule(HostTool::ReadFile.name()) != Some(Approval::Deny);
+        let agents_md = if may_read { self.tool_context().agents_md().await } else { None };
+        if agents_md.is_none() && self.agent.servers.is_empty() {
+            return Ok(self.agent.setup_pin.clone());
+        }
+        let mut setup = Setup { agents_md, ..Setup::clone(&self.setup) };
+        let listings = self.agent.servers.iter().map(|(server, _)| self.host.servers.tools(server, &self.session.id));
+        let listings = self.signals.queue(join_all(listings)).await?;
+        let is_wanted = |tool: &&Tool| {
+            self.agent.server_of(&tool.name).is_some()
+                && self.session.profile.client_tools.iter().all(|it| it.name != tool.name)
+        };
+        for ((server, _), listing) in self.agent.servers.iter().zip(listings) {
+            match listing {
+                Ok(offered) => setup.tools.extend(offered.iter().map(|it| &it.tool).filter(is_wanted).cloned()),
+                Err(why) => {
+                    let server = server.name.clone();
+                    let message = format!("the MCP server `{server}` {why:.4000}");
+                    self.draft.records.push(Record::Event(EventBody::ToolsUnavailable { server, message }));
+                }
+            }
+        }
+        self.setup = Arc::new(setup);
+        Ok(self.setup.pin())
+    }
+
+    async fn begin(&mut self, harness: &Plugin) -> Run<Start> {
+        self.draft.progress.usage = Usage::default().priced(self.price());
+        let setup = self.complete_setup().await?;
         let component = Pin {
             kind: PinKind::Component,
             digest: harness.module.digest.clone(),
             bytes: self.agent.harness.wasm.clone(),
         };
         let seed = self.host.world.as_ref().map(|world| world.seed(&self.turn));
-        let start = Start::new(component.digest.clone(), self.agent.setup_pin.digest.clone(), self.history.len(), seed);
-        self.pins = vec![component, self.agent.setup_pin.clone()];
-        self.draft.progress.usage = Usage::default().priced(self.price());
+        let start = Start::new(component.digest.clone(), setup.digest.clone(), self.history.end(), seed);
+        self.pins = vec![component, setup];
         self.record(Fingerprint(0), super::Recorded::Start(start.clone()))?;
         Ok(start)
     }

@@ -2,12 +2,14 @@
 //!
 //! Each call's intent and result are committed on their own, so a batch that is taken up again repeats nothing.
 
+use futures_util::FutureExt;
 use tidewell_core::*;
 use tokio::task::JoinSet;
 
 use super::policy::Next;
+use super::server_forms::ServerForms;
 use super::{Halt, Recorded, Run, Runner, journal, signals};
-use crate::tools::{HostTool, Invocation, Output, Request, ToolContext};
+use crate::tools::{HostTool, Invocation, Output, Remote, Request, ToolContext};
 
 struct Batch {
     fingerprint: Fingerprint,
@@ -17,6 +19,7 @@ struct Batch {
     /// Whether anything with an effect has run beside a command.
     has_overlap: bool,
     running: JoinSet<(usize, Output)>,
+    forms: ServerForms,
 }
 
 impl Runner {
@@ -37,7 +40,7 @@ impl Runner {
                 return Ok(HostResult::Failed(failure));
             }
             None => {
-                self.admit(&mut calls)?;
+                self.admit(&mut calls).await?;
                 self.record(fingerprint, Recorded::Calls(calls.iter().map(|call| call.id.clone()).collect()))?;
             }
             Some(Recorded::Calls(ids)) => calls.iter_mut().zip(ids).for_each(|(call, id)| call.id = id),
@@ -55,6 +58,7 @@ impl Runner {
                         in_flight: Vec::new(),
                         has_overlap: false,
                         running: JoinSet::new(),
+                        forms: ServerForms::new(),
                     };
                     self.run_batch(&mut batch).await?;
                     results = batch.results;
@@ -76,7 +80,7 @@ impl Runner {
     ) -> Run<HostResult> {
         self.count_shown(call.name.len() + call.arguments.len() + output.len())?;
         if self.draft.call(&call.id).is_none() {
-            call.id = self.claim_call_id(&call.id);
+            call.id = self.claim_call_id(&call.id).await?;
             self.draft.open_call(&call, false);
         }
         self.draft.start_call(&call, ToolRunner::Harness);
@@ -91,14 +95,14 @@ impl Runner {
 
     /// Opens the calls that the harness made up itself. They enter history, unless that would part a model's calls
     /// from their results.
-    fn admit(&mut self, calls: &mut [ToolCall]) -> Run<()> {
+    async fn admit(&mut self, calls: &mut [ToolCall]) -> Run<()> {
         let mut from_model: Vec<_> =
             self.draft.progress.calls.iter().map(|call| (call.id.clone(), call.name.clone())).collect();
         let (joins_history, mut own) = (from_model.is_empty(), Vec::new());
         for call in calls {
             if from_model.extract_if(.., |(id, name)| *id == call.id && *name == call.name).count() == 0 {
                 self.count_shown(call.name.len() + call.arguments.len())?;
-                call.id = self.claim_call_id(&call.id);
+                call.id = self.claim_call_id(&call.id).await?;
                 own.push(call.clone());
             }
         }
@@ -141,8 +145,17 @@ impl Runner {
                 continue;
             }
             // An answer that this commit brings to light marks the inbox, and so ends the wait below.
+            self.tend_server_form(&mut batch.forms);
             self.publish().await?;
-            if let Some(Some(finished)) = self.signals.attend(batch.running.join_next()).await? {
+            let news = async {
+                tokio::select! {
+                    finished = batch.running.join_next() => (finished, None),
+                    form = batch.forms.next() => (None, form),
+                }
+            };
+            let (finished, form) = self.signals.attend(news).await?.unwrap_or_default();
+            form.into_iter().for_each(|form| self.open_server_form(&mut batch.forms, form));
+            if let Some(finished) = finished {
                 let (index, mut output) =
                     finished.map_err(|error| Halt::Broken(format!("a tool failed inside the host: {error}")))?;
                 if batch.has_overlap {
@@ -168,7 +181,8 @@ impl Runner {
             Next::Finish(result) => self.settle(batch, index, result, None)?,
             Next::Reject(why) => self.settle_at_once(batch, index, Output::error(why))?,
             Next::Run(Request::Work(invocation)) => self.start_call(batch, index, invocation).await?,
-            Next::Run(Request::Question(_)) if self.settings.as_ref().is_some_and(|settings| settings.unattended) => {
+            Next::Run(Request::Remote(remote)) => self.start_remote_call(batch, index, remote).await?,
+            Next::Run(Request::Question(_)) if self.is_unattended() => {
                 let skipped = question_result(&call.id, Some(Outcome::Declined), None);
                 self.settle_at_once(batch, index, Output::ok(skipped, None))?;
             }
@@ -205,7 +219,7 @@ impl Runner {
     }
 
     async fn ask_approval(&mut self, call: &ToolCall, request: Request) {
-        let mut ask = Ask::about(call, ElicitationKind::Approval, request.approval_message());
+        let mut ask = Ask::about(call, ElicitationKind::Approval, request.approval_message(&call.name));
         if let Request::Work(invocation) = request {
             ask.diff = invocation.diff(self.tool_context()).await;
         }
@@ -223,25 +237,38 @@ impl Runner {
         }
     }
 
-    async fn start_call(&mut self, batch: &mut Batch, index: usize, invocation: Invocation) -> Run<()> {
+    /// Records the intent, and returns whether the call may still run.
+    async fn intend(&mut self, batch: &mut Batch, index: usize, has_effect: bool) -> Run<bool> {
         let call = &batch.calls[index];
         self.draft.start_call(call, ToolRunner::Host);
-        if invocation.has_effect() {
+        if has_effect {
             self.commit(Then::Continue).await?;
         }
-        let not_started = ToolResult {
-            call: call.id.clone(),
-            status: ToolStatus::NotStarted,
-            output: "The turn was stopped first.".into(),
-        };
         if self.signals.stop().is_some() {
-            return self.settle(batch, index, not_started, None);
+            let (call, output) = (call.id.clone(), "The turn was stopped first.".into());
+            self.settle(batch, index, ToolResult { call, status: ToolStatus::NotStarted, output }, None)?;
+            return Ok(false);
         }
-        let context = self.tool_context();
-        let (id, cancelled) = (call.id.clone(), self.signals.cancelled());
-        if invocation.has_effect() && !batch.running.is_empty() {
-            batch.has_overlap = true;
+        batch.has_overlap |= has_effect && !batch.running.is_empty();
+        Ok(true)
+    }
+
+    /// Whatever a server says of a tool, it is taken to have an effect.
+    async fn start_remote_call(&mut self, batch: &mut Batch, index: usize, remote: Remote) -> Run<()> {
+        if self.intend(batch, index, true).await? {
+            let run =
+                remote.run(batch.forms.caller(&batch.calls[index]), self.tool_context(), self.signals.cancelled());
+            batch.in_flight.push(index);
+            batch.running.spawn(run.map(move |output| (index, output)));
         }
+        Ok(())
+    }
+
+    async fn start_call(&mut self, batch: &mut Batch, index: usize, invocation: Invocation) -> Run<()> {
+        if !self.intend(batch, index, invocation.has_effect()).await? {
+            return Ok(());
+        }
+        let (id, context, cancelled) = (batch.calls[index].id.clone(), self.tool_context(), self.signals.cancelled());
         // File tools take their turns, so that two edits of one file both land, and a later command sees them.
         if invocation.runs_alongside() {
             batch.in_flight.push(index);

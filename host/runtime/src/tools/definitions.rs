@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tidewell_core::{Approval, Tool};
 
-use super::{FileWork, Invocation, exec};
+use super::{FileWork, Invocation, Remote, exec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HostTool {
@@ -18,9 +18,10 @@ pub(crate) enum HostTool {
     Delegate,
 }
 
-/// A call whose arguments make sense. All but the first change only sessions, so the runner carries them out.
+/// A call whose arguments make sense. All but the first two change only sessions, so the runner carries them out.
 pub(crate) enum Request {
     Work(Invocation),
+    Remote(Remote),
     Question(Question),
     Delegate(Task),
     Job(String),
@@ -146,8 +147,9 @@ impl HostTool {
 
 impl Request {
     /// What a person is asked, to approve it.
-    pub(crate) fn approval_message(&self) -> String {
+    pub(crate) fn approval_message(&self, tool: &str) -> String {
         match self {
+            Self::Remote(remote) => format!("Call {tool} with {}?", json!(remote.arguments)),
             Self::Work(Invocation::Exec(exec)) => format!("Run `{}`?", exec.command),
             Self::Work(Invocation::File(FileWork::Read(read))) => format!("Read {}?", read.path),
             Self::Work(Invocation::File(FileWork::Write(write))) => format!("Write {}?", write.path),

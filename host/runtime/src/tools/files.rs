@@ -23,8 +23,8 @@ static EDITING: Mutex<()> = Mutex::new(());
 #[derive(Deserialize)]
 pub(crate) struct Read {
     pub(super) path: String,
-    offset: Option<usize>,
-    limit: Option<usize>,
+    pub(super) offset: Option<usize>,
+    pub(super) limit: Option<usize>,
 }
 
 #[derive(Deserialize)]

@@ -4,6 +4,7 @@ mod definitions;
 mod exec;
 mod files;
 mod rehearsed;
+mod remote;
 mod search;
 mod survey;
 mod workspace;
@@ -13,8 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use definitions::{HostTool, Question, Request, Task};
+pub(crate) use exec::is_harmless_variable;
 pub use exec::run_exec_helper_if_asked;
-use survey::Survey;
+pub(crate) use remote::Remote;
+use survey::{FileTime, Survey};
 use tidewell_core::*;
 pub(crate) use workspace::Protected;
 use workspace::Workspace;
@@ -25,6 +28,7 @@ use crate::host::Shared;
 /// Under the data directory: the workspaces of sessions whose agent has none, and each session's `/tmp`.
 pub(crate) const WORKSPACES_DIR: &str = "workspaces";
 pub(crate) const TMP_DIR: &str = "tmp";
+const AGENTS_MD: &str = "AGENTS.md";
 /// How much of a file, listing or search a model is given at once.
 const OUTPUT_BYTES: usize = 64 << 10;
 
@@ -73,6 +77,24 @@ impl ToolContext {
         self.look(move |workspace| paths.iter().map(|path| exists(workspace, path)).collect()).await.unwrap_or(none)
     }
 
+    /// Adds what has changed in the workspace since a command or a call started.
+    async fn note_changes(self, run: &mut CommandRun, started: FileTime) {
+        if let Some(survey) = self.look(move |workspace| Survey::of(workspace, started)).await {
+            (run.wrote, run.untracked, run.sources, run.changed_sources) =
+                (survey.wrote, survey.untracked, survey.sources, survey.changed_sources);
+        }
+    }
+
+    /// The workspace's `AGENTS.md`, as `read_file` would give it.
+    pub(crate) async fn agents_md(self) -> Option<String> {
+        // Most turns end here, and one look costs less than a change of thread.
+        self.workspace.join(AGENTS_MD).symlink_metadata().ok()?;
+        let read = files::Read { path: AGENTS_MD.into(), offset: None, limit: None };
+        let text =
+            self.look(|workspace| read.run(workspace)).await?.inspect_err(|why| tracing::warn!("{why}")).ok()?.text;
+        Some(text.replace("\r\n", "\n")).filter(|text| !text.trim().is_empty())
+    }
+
     /// Off the async workers. None if the workspace cannot be opened.
     async fn look<T: Send + 'static>(self, look: impl FnOnce(&Workspace) -> T + Send + 'static) -> Option<T> {
         let look = move || Some(look(&Workspace::open(&self.workspace, &self.catalog.protected).ok()?));
@@ -83,7 +105,7 @@ impl ToolContext {
 impl Output {
     /// For a command that ran beside other work: if the sources changed meanwhile, it may have seen the old ones.
     pub(crate) fn note_overlap(&mut self) {
-        if let Some(Effect::Ran(run)) = &mut self.effect {
+        if let Some(Effect::Ran(run) | Effect::Called(run)) = &mut self.effect {
             run.stale |= run.changed_sources;
         }
     }

@@ -138,6 +138,11 @@ impl<'a> Workspace<'a> {
 
     pub(super) fn open_file(&self, path: &Inside) -> io::Result<std::fs::File> {
         let (dir, name) = self.parent(path, false)?;
+        self.open_in(&dir, name)
+    }
+
+    /// `dir` must have come from [`parent`](Self::parent).
+    pub(super) fn open_in(&self, dir: &Dir, name: &Path) -> io::Result<std::fs::File> {
         // Without `nonblock`, opening a named pipe would wait for ever.
         let file =
             dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?.into_std();

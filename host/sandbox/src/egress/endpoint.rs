@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::uri::Scheme;
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderName, HeaderValue, Request, Response, Uri, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
@@ -39,6 +39,8 @@ pub struct Endpoint {
     base_url: String,
     uri: Uri,
     host_header: HeaderValue,
+    /// The header that carries the key, in place of the one that the provider declares.
+    pub key_header: Option<HeaderName>,
     idle: Mutex<VecDeque<(Instant, Connection)>>,
 }
 
@@ -49,12 +51,14 @@ impl Endpoint {
         let uri: Uri = base_url.parse().map_err(|_| not_url)?;
         let is_web = [Some(&Scheme::HTTP), Some(&Scheme::HTTPS)].contains(&uri.scheme());
         let authority = uri.authority().filter(|_| is_web).ok_or(not_url)?.as_str();
-        if authority.contains('@') || uri.query().is_some() {
-            return Err("the provider sees it, so it cannot hold a password or a query. Use api_key_env for a key");
+        // Azure needs this one. Any other might be a key, which only the `api_key` settings keep secret.
+        let is_version = |query: &str| query.starts_with("api-version=") && !query.contains('&');
+        if authority.contains('@') || !uri.query().is_none_or(is_version) {
+            return Err("it cannot hold a password, or a query other than `api-version`. Use api_key_env for a key");
         }
         let host_header = authority.parse().map_err(|_| not_url)?;
         let base_url = [uri.scheme_str().ok_or(not_url)?, "://", authority, uri.path().trim_end_matches('/')].concat();
-        Ok(Self { base_url, uri, host_header, idle: Mutex::default() })
+        Ok(Self { base_url, uri, host_header, key_header: None, idle: Mutex::default() })
     }
 
     pub(crate) fn base_url(&self) -> &str {
@@ -73,6 +77,10 @@ impl Endpoint {
         mut request: Request<Full<Bytes>>,
     ) -> Result<(Response<Incoming>, Connection), Error> {
         *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        if let Some(query) = self.uri.query() {
+            let (path, joint) = (request.uri(), if request.uri().query().is_some() { '&' } else { '?' });
+            *request.uri_mut() = format!("{path}{joint}{query}").parse().map_err(|_| Error::HttpRequestUriInvalid)?;
+        }
         request.headers_mut().insert(header::HOST, self.host_header.clone());
         // The server may close an idle connection just as the request goes out.
         if let Some(mut connection) = self.take_idle()

@@ -61,6 +61,8 @@ impl Hooks {
                 Capability::HeaderCredential(name) => Some((name.clone(), key.into())),
                 _ => None,
             })?;
+            let chosen = egress.as_ref()?.endpoint.key_header.clone().filter(|name| !is_host_owned(name));
+            let (name, value) = chosen.map_or((name, value), |name| (name, key.into()));
             Some((name, value.try_into().ok()?))
         });
         self.egress = egress;

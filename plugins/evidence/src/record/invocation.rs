@@ -188,6 +188,13 @@ impl Invocation {
         Self { tool, kinds: &[Test], is_wrapper: true, targets: Vec::new(), is_rehearsal: false }
     }
 
+    /// A tool of an MCP server.
+    pub(super) fn of_remote(name: &str) -> Option<Self> {
+        let kinds = kinds_of_task(name)
+            .filter(|_| !["get", "list", "read", "search"].iter().any(|verb| name.starts_with(verb)))?;
+        Some(Self { tool: name.into(), kinds, is_wrapper: true, targets: Vec::new(), is_rehearsal: false })
+    }
+
     pub(super) fn is_project_program(words: &[String]) -> bool {
         unwrap(words).first().is_some_and(|first| !Self::is_utility(first))
     }

@@ -42,7 +42,7 @@ impl<'a> Record<'a> {
         for receipt in receipts {
             let paths = match &receipt.effect {
                 Effect::Wrote(path) => std::slice::from_ref(path),
-                Effect::Ran(run) => &run.wrote,
+                Effect::Ran(run) | Effect::Called(run) => &run.wrote,
                 Effect::Read(_) | Effect::Other(_) => &[],
             };
             paths
@@ -80,17 +80,58 @@ impl<'a> Record<'a> {
                     .iter()
                     .any(|dir| dir.is_empty() || claimed.starts_with(dir) || claimed.contains(&format!("/{dir}")))
         };
-        listed.map(|(_, call)| *call).or_else(|| self.runs().rfind(|(_, run)| is_unseen(run)).map(|(call, _)| call))
+        let unseen = || self.runs().rfind(|(_, run)| is_unseen(run)).map(|(call, _)| call);
+        let elsewhere = || self.remote_writes().rfind(|(_, run)| run.command.contains(claimed)).map(|(call, _)| call);
+        listed.map(|(_, call)| *call).or_else(unseen).or_else(elsewhere)
+    }
+
+    /// An MCP server may keep its files anywhere, so its tool's name and success have to speak for it.
+    fn remote_writes(&self) -> impl DoubleEndedIterator<Item = (&'a str, &'a CommandRun)> {
+        let verbs = ["write", "create", "edit", "update", "push", "save", "upload", "move", "delete", "patch"];
+        self.receipts.iter().filter_map(move |receipt| match &receipt.effect {
+            Effect::Called(run)
+                if run.exit_code == Some(0) && verbs.iter().any(|verb| remote_name(receipt).contains(verb)) =>
+            {
+                Some((&*receipt.call, run))
+            }
+            _ => None,
+        })
     }
 
     pub(crate) fn has_writes(&self) -> bool {
-        !self.written.is_empty()
+        !self.written.is_empty() || self.remote_writes().next().is_some()
     }
 
     /// Oldest first. Shell lines are parsed only if a claim needs them.
     pub(crate) fn checks(&self) -> &[Check<'a>] {
-        self.checks.get_or_init(|| self.runs().flat_map(|(call, run)| checks_of(call, run)).collect())
+        let checks = |receipt: &'a Receipt| match &receipt.effect {
+            Effect::Ran(run) => checks_of(&receipt.call, run),
+            Effect::Called(run) => Vec::from_iter(remote_check(receipt, run)),
+            _ => Vec::new(),
+        };
+        self.checks.get_or_init(|| self.receipts.iter().flat_map(checks).collect())
     }
+}
+
+fn remote_name(receipt: &Receipt) -> String {
+    receipt.tool.split_once("__").map_or(&*receipt.tool, |(_, own)| own).to_lowercase()
+}
+
+/// An MCP tool is a check only if it is named for one, and has passed only if its output says so: a call that merely
+/// worked may have listed the tests, or run them and seen them fail.
+fn remote_check<'a>(receipt: &'a Receipt, run: &'a CommandRun) -> Option<Check<'a>> {
+    let (invocation, summary) = (Invocation::of_remote(&remote_name(receipt))?, Summary::of(&run.output));
+    let is_test = invocation.kinds[0] == CheckKind::Test;
+    let passed =
+        if is_test { summary.verdict() } else { summary::verdict_of_tool(&run.output) }? && run.exit_code == Some(0);
+    Some(Check {
+        call: &receipt.call,
+        invocation,
+        passed: Some(passed),
+        summary,
+        is_stale: run.stale,
+        output: &run.output,
+    })
 }
 
 fn checks_of<'a>(call: &'a str, run: &'a CommandRun) -> Vec<Check<'a>> {

@@ -16,7 +16,7 @@ use crate::stage::Stage;
 use crate::{Http, ModelCall, Played};
 
 /// The run that reads a byte at a time still splits a longer stream everywhere.
-const MOST_SPLITS: usize = 2048;
+const MOST_SPLITS: usize = 4096;
 const MOST_CUTS: usize = 512;
 const PATIENCE: Duration = Duration::from_mins(10);
 
@@ -168,16 +168,17 @@ impl Exchange<'_> {
         let endpoint = Arc::new(Endpoint::new(&scenario.provider.base_url).expect("the clean run used it"));
         let request = ProviderRequest {
             name: &self.call.model,
+            tag: &self.call.model,
             model: &scenario.provider.model,
             egress: Some(Egress { endpoint, key: Some(KEY.into()), recording: Some(Arc::new(recording)) }),
             instructions: &self.call.instructions,
-            messages: [&self.call.messages, &[]],
+            messages: [&self.call.messages, &[], &[]],
             tools: [&self.call.tools, &[]],
             options: self.call.options.clone(),
             settings: &json!(scenario.settings).to_string(),
         };
         let (mut call, mut assembly) = (plugin.sandbox.complete(&plugin.loaded, request).await, Assembly::default());
-        let stop = tokio::time::timeout(PATIENCE, call.assemble(&self.call.model, &mut assembly)).await;
+        let stop = tokio::time::timeout(PATIENCE, call.assemble(&self.call.model, PATIENCE, &mut assembly)).await;
         let stop = stop.unwrap_or(Err(Failure::new(FailureCode::TurnIdle, "it hung")));
         // A provider may make up ids, where the wire has none.
         for block in &mut assembly.blocks {
@@ -202,7 +203,8 @@ impl Exchange<'_> {
 
 /// Whether it is an error that the provider returned, and not its own breakdown.
 fn is_reported(failure: &Failure) -> bool {
-    failure.code.to_string().starts_with("model_") || failure.code == FailureCode::ContextLength
+    failure.code.to_string().starts_with("model_") && failure.code != FailureCode::ModelStalled
+        || failure.code == FailureCode::ContextLength
 }
 
 impl Whole {

@@ -151,7 +151,7 @@ impl Model {
             assert!(node.claims.insert(claim.key.clone(), claim).is_none(), "something was claimed twice");
         }
         node.log.extend(changes.events.iter().map(|event| Event::clone(event)));
-        node.history.extend(changes.history);
+        node.history.extend(changes.history.into_iter().map(|(_, entry)| entry));
         node.session = session;
         Ok(changes.relays)
     }

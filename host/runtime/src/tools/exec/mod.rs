@@ -17,12 +17,13 @@ use std::time::Duration;
 
 use capture::Capture;
 use plan::Plan;
+pub(crate) use plan::is_harmless_variable;
 use serde::Deserialize;
 use tidewell_core::{CommandRun, Effect, ToolStatus};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
-use super::survey::{Survey, file_time_now};
+use super::survey::file_time_now;
 use super::workspace::Workspace;
 use super::{Output, ToolContext};
 
@@ -70,11 +71,8 @@ pub(super) async fn run(
     };
     let run = async { supervise(tokio::task::spawn_blocking(prepare).await??, timeout, cancelled).await };
     let mut output = run.await.unwrap_or_else(|error| Output::error(format!("The command did not run: {error}")));
-    if let Some(Effect::Ran(run)) = &mut output.effect
-        && let Some(survey) = surveyor.look(move |workspace| Survey::of(workspace, started)).await
-    {
-        (run.wrote, run.untracked, run.sources, run.changed_sources) =
-            (survey.wrote, survey.untracked, survey.sources, survey.changed_sources);
+    if let Some(Effect::Ran(run)) = &mut output.effect {
+        surveyor.note_changes(run, started).await;
     }
     output
 }

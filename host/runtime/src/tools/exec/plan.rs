@@ -82,13 +82,16 @@ pub(super) enum Access {
     Hidden,
 }
 
+/// Whether every program that the host starts for an agent gets this variable.
+pub(crate) fn is_harmless_variable(name: &str) -> bool {
+    VARIABLES.into_iter().chain(TOOLCHAIN_VARIABLES).any(|glob| matches_glob(glob, name))
+}
+
 impl Plan {
     pub(super) fn new(command: String, workspace: PathBuf, context: &ToolContext) -> io::Result<Self> {
         let (settings, catalog) = (&context.agent.exec, &context.catalog);
-        let allowed =
-            || VARIABLES.into_iter().chain(TOOLCHAIN_VARIABLES).chain(settings.env.iter().map(String::as_str));
         let is_passed = |name: &String| {
-            allowed().any(|glob| matches_glob(glob, name))
+            (is_harmless_variable(name) || settings.env.iter().any(|glob| matches_glob(glob, name)))
                 && !catalog.key_variables.contains(name)
                 && !name.starts_with("TIDEWELL_")
         };

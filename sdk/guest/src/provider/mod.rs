@@ -17,9 +17,14 @@
 //! tidewell_sdk::export_provider!(Parrot);
 //! ```
 
+mod error;
+pub mod stream;
+
+use serde_json::{Map, Value};
+
 pub use crate::bindings::provider::exports::tidewell::plugin::provider_guest::{Error, ErrorKind, Request};
 pub use crate::bindings::provider::tidewell::plugin::provider_host::{CallArguments, CallStart, Delta, emit};
-use crate::{Capability, StopReason};
+use crate::{Capability, Message, StopReason};
 
 /// What a provider returns.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -46,43 +51,24 @@ impl Request {
         Ok([base_url, path].concat())
     }
 
+    /// The model's options, without the keys that are the provider's own to set.
+    pub fn options(&self, reserved: &[&str]) -> Result<Map<String, Value>> {
+        let mut options: Map<_, _> = serde_json::from_str(&self.options)
+            .map_err(|error| Error::unsent(ErrorKind::InvalidRequest, format!("bad options: {error}")))?;
+        options.retain(|key, _| !reserved.contains(&key.as_str()));
+        Ok(options)
+    }
+
+    /// About how large it is.
+    pub fn bytes(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
+        self.instructions.len() + tools.chain(self.messages.iter().map(Message::bytes)).sum::<usize>()
+    }
+
     /// The operator's `settings` for this plugin.
     pub fn settings<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.settings)
             .map_err(|error| Error::unsent(ErrorKind::InvalidRequest, format!("bad settings: {error}")))
-    }
-}
-
-/// For what the model sent.
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::new(ErrorKind::InvalidResponse, format!("the reply cannot be read: {error}"))
-    }
-}
-
-impl Error {
-    /// An error from a request that may have reached the model.
-    pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string(), retry_after_ms: None, sent: true }
-    }
-
-    /// An error from a request that never left.
-    pub fn unsent(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { sent: false, ..Self::new(kind, message) }
-    }
-}
-
-impl ErrorKind {
-    /// What an HTTP status that is not a success usually means.
-    pub fn from_status(status: u16) -> Self {
-        match status {
-            401 | 403 => Self::Auth,
-            402 => Self::QuotaExhausted,
-            429 => Self::RateLimited,
-            408 | 500.. => Self::Unavailable,
-            400..500 => Self::InvalidRequest,
-            _ => Self::InvalidResponse,
-        }
     }
 }
 
