@@ -9,6 +9,7 @@ mod authoring;
 mod durability;
 mod gates;
 mod routing;
+mod tools;
 mod turns;
 
 use std::time::{Duration, Instant};
@@ -18,7 +19,10 @@ fn main() {
         ("turns", turns::plain),
         ("history", turns::long_history),
         ("command-line", turns::command_line),
-        ("tools", turns::tools),
+        ("long-session", turns::long_session),
+        ("tools", tools::small),
+        ("large-tree", tools::large_tree),
+        ("large-file", tools::large_file),
         ("parked", durability::parked),
         ("resume", durability::resume),
         ("gate", gates::long_answers),

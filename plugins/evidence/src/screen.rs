@@ -2,12 +2,19 @@
 
 use tidewell_sdk::gate::Screening;
 
-use crate::reading::Context;
+use crate::reading::{Context, assertions};
+
+/// A message up to this long is read again from its start. In a longer one that would take quadratic time.
+const LOOK_BACK: usize = 2048;
 
 #[derive(Default)]
 pub(crate) struct Screen {
     text: String,
     cleared: usize,
+    /// Where the last sentence that was cleared began.
+    previous: usize,
+    /// Whether any sentence needed a second look.
+    has_doubts: bool,
     context: Context,
     holds: bool,
     sentence_has_words: bool,
@@ -24,19 +31,31 @@ impl Screen {
         self.text += more;
         for (at, c) in more.char_indices() {
             if let Some(end) = self.step(start + at, c) {
-                self.holds = self.holds || self.context.might_claim(&self.text[self.cleared..end]);
+                self.holds = self.holds || self.might_claim(end);
                 if self.holds {
                     return Screening::Hold(self.cleared as u32);
                 }
-                self.cleared = end;
+                (self.previous, self.cleared) = (self.cleared, end);
             }
         }
         Screening::Clear(self.cleared as u32)
     }
 
-    /// Whether this is the text that was screened, and its last sentence is as harmless as the others were.
+    /// Whether this is the text that was screened, and all of it is plainly harmless.
     pub(crate) fn has_cleared(&mut self, text: &str) -> bool {
-        !self.holds && self.text == text && !self.context.might_claim(&text[self.cleared..])
+        !self.holds && self.text == text && !self.might_claim(text.len()) && !self.has_doubts
+    }
+
+    /// Sentences are found roughly here. Wherever that could matter, they are read again as the verdict will read them.
+    fn might_claim(&mut self, end: usize) -> bool {
+        let sentence = &self.text[self.cleared..end];
+        let is_claim = self.context.might_claim(sentence);
+        let is_doubtful = self.context.had_cue
+            || (self.has_doubts && end <= LOOK_BACK)
+            || sentence.contains(['`', '"', '|', '[', '<', '#', '*', '\u{201c}']);
+        self.has_doubts |= is_doubtful;
+        let start = if end <= LOOK_BACK { 0 } else { self.previous };
+        is_claim || is_doubtful && !assertions(&self.text[start..end]).is_empty()
     }
 
     /// Returns where a sentence ended, if this character shows that one has.

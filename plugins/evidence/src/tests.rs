@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use tidewell_sdk::gate::{CommandRun, Effect};
+use tidewell_sdk::gate::{CommandRun, Effect, Receipt};
 
 use super::*;
 
@@ -193,6 +193,9 @@ fn a_masked_status_proves_nothing_but_the_runners_own_summary_can() {
         ("pytest | tail -0", "", false),
         ("pytest &", "", false),
         ("! pytest", "", false),
+        ("echo 1700000000000>stamp && pytest", "", true),
+        ("cat <<< 'a' && cat <<'END' && pytest\nout << ' ';\nEND", "", true),
+        ("cat <<  ", "", false),
         ("true || pytest", "", false),
         ("pytest > /dev/null; echo '3 passed'", "3 passed", false),
         ("echo pytest; cat old.log", "3 passed in 1s", false),

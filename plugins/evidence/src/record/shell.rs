@@ -58,6 +58,31 @@ pub(super) fn commands(line: &str) -> Vec<Simple> {
     walk.commands
 }
 
+/// The parser panics on a number before `<` or `>` that is too large for a file descriptor, loops for ever on a
+/// here-document whose tag is empty, and takes exponential time over `a[b[c[`. No change here alters which commands a line has.
+fn defused(line: &str) -> String {
+    let escape = |piece: &str| match piece.strip_suffix('[') {
+        Some(name) if name.ends_with(|c: char| c.is_alphanumeric() || c == '_') => format!("{name}\\["),
+        _ => piece.into(),
+    };
+    let line: String = line.split_inclusive('[').map(escape).collect();
+    let (mut safe, mut rest) = (String::with_capacity(line.len()), &*line);
+    while let Some(at) = rest.find(['<', '>']) {
+        safe += &rest[..at];
+        if safe.bytes().rev().take(10).take_while(u8::is_ascii_digit).count() == 10 {
+            safe.push(' ');
+        }
+        let after = rest[at + 1..].trim_start_matches(|c| c == '<' && rest[at..].starts_with('<'));
+        let tag = ["-", " ", "'", "\"", "\\"].iter().fold(after, |tag, mark| tag.strip_prefix(mark).unwrap_or(tag));
+        let operator = &rest[at..rest.len() - after.len()];
+        let is_sound =
+            operator.len() == 1 || operator == "<<" && tag.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        safe += if is_sound { operator } else { "< " };
+        rest = after;
+    }
+    safe + rest
+}
+
 impl Walk {
     /// `counts` says whether a failure here would be the whole line's.
     fn line(&mut self, line: &str, counts: bool) {
@@ -66,7 +91,7 @@ impl Walk {
             Some(*depth)
         });
         if nesting.max().unwrap_or(0) <= MAX_NESTING
-            && let Ok(program) = Parser::new(line.as_bytes(), &ParserOptions::default()).parse_program()
+            && let Ok(program) = Parser::new(defused(line).as_bytes(), &ParserOptions::default()).parse_program()
         {
             self.list(program.complete_commands.iter().flat_map(|list| &list.0).collect(), counts);
         }
