@@ -121,3 +121,17 @@ fn agents_md_joins_the_instructions_unless_it_leads_out_of_the_workspace() {
         "{instructions}"
     );
 }
+
+#[test]
+fn a_gate_still_has_the_latest_counts_and_the_oldest_files_after_many_commands() {
+    let claim = "I wrote `first.txt`. All 7 tests pass.";
+    let world =
+        World::with_model("agents.a = { approval.exec = 'allow', gate_repairs = 0 }", move |wire| match wire.step() {
+            0 => wire.call(json!([["exec", { "command": "echo a > first.txt; echo 'echo 7 passed' > test.sh" }]])),
+            1 => wire.call(json!(vec![json!(["exec", { "command": "true" }]); 101])),
+            2 => wire.call(json!([["exec", { "command": "sh test.sh" }]])),
+            _ => wire.say(&format!("{claim} All 8 tests pass.")),
+        });
+    let answer = format!("{claim}\n\nNot verified: the counts are not the runner's.");
+    assert_eq!(world.serve().session("a").turn("Go").answer(), answer);
+}

@@ -54,7 +54,7 @@ fn score(file: &str, drops_wanted: usize, keeps_wanted: usize) {
     for case in cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         let session = server.session("a");
         for (seq, receipt) in (0..).zip(receipts(&case, &format!("{}_2", session.id.replace("ses_", "turn_")))) {
-            let insert = "INSERT INTO receipts SELECT key, ?, ? FROM sessions WHERE id = ?";
+            let insert = "INSERT INTO receipts (session, seq, body) SELECT key, ?, ? FROM sessions WHERE id = ?";
             database.execute(insert, rusqlite::params![seq, receipt.to_string(), session.id]).unwrap();
         }
         *answer.lock().unwrap() = case["answer"].as_str().unwrap().into();

@@ -75,6 +75,13 @@ pub enum Required {
     Command(String),
 }
 
+impl Effect {
+    /// What a command or a server's tool did.
+    pub fn run_mut(&mut self) -> Option<&mut CommandRun> {
+        if let Self::Ran(run) | Self::Called(run) = self { Some(run) } else { None }
+    }
+}
+
 impl Required {
     /// What to say if it is not met.
     pub fn failure(&self) -> String {

@@ -9,6 +9,8 @@ use crate::{Error, Result};
 /// A page of events ends once it holds this much, so that a reader's memory stays bounded.
 const PAGE_BYTES: usize = 1 << 20;
 
+const RECEIPTS_WITH_OUTPUT: i64 = 100;
+
 /// One snapshot of the database.
 pub struct Reader<'a>(pub(crate) &'a Connection);
 
@@ -172,9 +174,18 @@ impl Reader<'_> {
         self.all(sql, [self.key(id)?], |row| Ok(id.turn(row.get(0)?)))
     }
 
-    /// A session's receipts, oldest first.
+    /// A session's receipts, oldest first. Only the latest commands have their output, or a long session's would not fit in a gate.
     pub fn receipts(&self, id: &SessionId) -> Result<Vec<Receipt>> {
-        self.all("SELECT body FROM receipts WHERE session = ? ORDER BY seq", [self.key(id)?], |row| json(row, 0))
+        let sql = "SELECT body, iif(seq > coalesce(
+                       (SELECT seq FROM receipts WHERE session = ?1 AND output IS NOT NULL ORDER BY seq DESC LIMIT 1 OFFSET ?2), -1
+                   ), output) FROM receipts WHERE session = ?1 ORDER BY seq";
+        self.all(sql, [self.key(id)?, RECEIPTS_WITH_OUTPUT], |row| {
+            let mut receipt: Receipt = json(row, 0)?;
+            if let Some((run, output)) = receipt.effect.run_mut().zip(row.get(1)?) {
+                run.output = output;
+            }
+            Ok(receipt)
+        })
     }
 
     /// The bytes that a journal names.

@@ -54,13 +54,14 @@ CREATE TABLE journal (
     PRIMARY KEY (session, turn, chunk)
 ) STRICT;
 
--- `seq` is that of the call's result.
+-- `seq` is that of the call's result. A command's output stands apart, so that old ones need not be read.
 CREATE TABLE receipts (
     session INTEGER NOT NULL,
     seq     INTEGER NOT NULL,
     body    TEXT NOT NULL,
+    output  TEXT,
     PRIMARY KEY (session, seq)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- The messages and answers that were accepted, so that a repeat is known for one.
 CREATE TABLE claims (

@@ -115,12 +115,10 @@ fn save(connection: &Connection, key: i64, session: &Session, changes: &Changes)
         let sql = "INSERT INTO journal (session, turn, chunk, body) VALUES (?, ?, ?, ?)";
         execute(connection, sql, params![key, turn.seq(), chunk, &**body])?;
     }
-    for (seq, receipt) in &changes.receipts {
-        execute(
-            connection,
-            "INSERT INTO receipts (session, seq, body) VALUES (?, ?, ?)",
-            params![key, seq, to_json(receipt)],
-        )?;
+    for (seq, mut receipt) in changes.receipts.iter().cloned() {
+        let output = receipt.effect.run_mut().map(|run| std::mem::take(&mut run.output));
+        let sql = "INSERT INTO receipts (session, seq, body, output) VALUES (?, ?, ?, ?)";
+        execute(connection, sql, params![key, seq, to_json(&receipt), output])?;
     }
     for claim in &changes.claims {
         let sql = "INSERT INTO claims (session, key, fingerprint, seq) VALUES (?, ?, ?, ?)";
@@ -172,7 +170,7 @@ fn copy(connection: &Connection, from: i64, to: i64, last_seq: u64) -> Result<()
         ("history", "position, made_at, event, body", "made_at"),
         ("summaries", "position, made_at, body", "made_at"),
         ("compacted_calls", "id", "0"),
-        ("receipts", "seq, body", "seq"),
+        ("receipts", "seq, body, output", "seq"),
     ] {
         let sql = format!(
             "INSERT INTO {table} (session, {columns}) SELECT ?, {columns} FROM {table} WHERE session = ? AND {seq} <= ?"

@@ -105,7 +105,7 @@ impl ToolContext {
 impl Output {
     /// For a command that ran beside other work: if the sources changed meanwhile, it may have seen the old ones.
     pub(crate) fn note_overlap(&mut self) {
-        if let Some(Effect::Ran(run) | Effect::Called(run)) = &mut self.effect {
+        if let Some(run) = self.effect.as_mut().and_then(Effect::run_mut) {
             run.stale |= run.changed_sources;
         }
     }
