@@ -16,7 +16,10 @@ use tidewell_sdk::gate::Screening;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut screen = screen::Screen::default();
-    let (Screening::Clear(cleared) | Screening::Hold(cleared)) = screen.push(text);
+    let (first, rest) = text.split_at(text.floor_char_boundary(text.len() / 2));
+    let screening = screen.push(first);
+    let (Screening::Clear(cleared) | Screening::Hold(cleared)) =
+        if let Screening::Hold(_) = screening { screening } else { screen.push(rest) };
     let is_cut = |text| verdict::judge("Fix it.", text, Vec::new).replacement.is_some();
     if is_cut(text) {
         assert!(!screen.has_cleared(text), "a claim was let through");

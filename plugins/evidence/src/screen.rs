@@ -13,7 +13,7 @@ pub(crate) struct Screen {
     cleared: usize,
     /// Where the last sentence that was cleared began.
     previous: usize,
-    /// Whether any sentence needed a second look.
+    /// Whether any sentence so far has been less than plain.
     has_doubts: bool,
     context: Context,
     holds: bool,
@@ -27,18 +27,23 @@ pub(crate) struct Screen {
 
 impl Screen {
     pub(crate) fn push(&mut self, more: &str) -> Screening {
-        let start = self.text.len();
+        let (start, cleared, previous) = (self.text.len(), self.cleared, self.previous);
         self.text += more;
         for (at, c) in more.char_indices() {
             if let Some(end) = self.step(start + at, c) {
                 self.holds = self.holds || self.might_claim(end);
                 if self.holds {
-                    return Screening::Hold(self.cleared as u32);
+                    break;
                 }
                 (self.previous, self.cleared) = (self.cleared, end);
             }
         }
-        Screening::Clear(self.cleared as u32)
+        // Sentences are found roughly here. Wherever that could matter, they are read again as the verdict will read them.
+        let from = if self.cleared <= LOOK_BACK { 0 } else { previous };
+        if self.has_doubts && self.cleared > cleared && !assertions(&self.text[from..self.cleared]).is_empty() {
+            (self.cleared, self.holds) = (cleared, true);
+        }
+        if self.holds { Screening::Hold(self.cleared as u32) } else { Screening::Clear(self.cleared as u32) }
     }
 
     /// Whether this is the text that was screened, and all of it is plainly harmless.
@@ -46,16 +51,10 @@ impl Screen {
         !self.holds && self.text == text && !self.might_claim(text.len()) && !self.has_doubts
     }
 
-    /// Sentences are found roughly here. Wherever that could matter, they are read again as the verdict will read them.
     fn might_claim(&mut self, end: usize) -> bool {
         let sentence = &self.text[self.cleared..end];
-        let is_claim = self.context.might_claim(sentence);
-        let is_doubtful = self.context.had_cue
-            || (self.has_doubts && end <= LOOK_BACK)
-            || sentence.contains(['`', '"', '|', '[', '<', '#', '*', '\u{201c}']);
-        self.has_doubts |= is_doubtful;
-        let start = if end <= LOOK_BACK { 0 } else { self.previous };
-        is_claim || is_doubtful && !assertions(&self.text[start..end]).is_empty()
+        self.has_doubts = self.has_doubts || !is_plain(sentence);
+        self.context.might_claim(sentence)
     }
 
     /// Returns where a sentence ended, if this character shows that one has.
@@ -78,4 +77,11 @@ impl Screen {
         }
         end
     }
+}
+
+/// With no markup and no stop but its last, it begins and ends where the verdict will find that it does.
+fn is_plain(sentence: &str) -> bool {
+    let words = sentence.trim_ascii().trim_end_matches(['.', '!', '?']);
+    let is_ordinary = |byte: u8| byte.is_ascii_alphanumeric() || b" ,'-".contains(&byte);
+    words.bytes().next().is_none_or(|first| first.is_ascii_uppercase()) && words.bytes().all(is_ordinary)
 }

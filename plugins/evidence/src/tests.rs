@@ -52,6 +52,20 @@ fn a_story_is_not_a_report() {
     assert_eq!(judge("Write a short story.", "I edited main.c one last time.", Vec::new), Verdict::release());
 }
 
+#[test]
+fn screening_holds_a_claim_that_only_markdown_shows_to_be_one() {
+    for text in
+        ["I edited `a`b`. The test task went through without errors. Fine.", "a | b\n-|-\nLint. Zero failures\nEnd."]
+    {
+        let mut screen = screen::Screen::default();
+        let (Screening::Clear(cleared) | Screening::Hold(cleared)) = screen.push(text);
+        assert!(
+            !reading::assertions(text).is_empty() && reading::assertions(&text[..cleared as usize]).is_empty(),
+            "{text}"
+        );
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

@@ -15,6 +15,9 @@ use crate::tools::HostTool;
 const DEFAULT_MAX_STEPS: u32 = 300;
 const MAX_GATES: usize = 16;
 
+/// An MCP server, with the globs that pick its tools.
+type UsedServer = (Arc<Server>, Vec<String>);
+
 /// An `[agents.NAME]` table.
 pub(crate) struct Agent {
     pub(crate) name: String,
@@ -25,8 +28,7 @@ pub(crate) struct Agent {
     pub(crate) gate_repairs: u32,
     pub(crate) escalate_to: Option<Arc<Model>>,
     pub(crate) tools: Vec<HostTool>,
-    /// The MCP servers that it uses, each with the globs that pick its tools.
-    pub(crate) servers: Vec<(Arc<Server>, Vec<String>)>,
+    pub(crate) servers: Vec<UsedServer>,
     pub(crate) subagents: Vec<String>,
     pub(crate) policy: Policy,
     pub(crate) exec: config::Exec,
@@ -142,7 +144,7 @@ fn used_servers(
     table: &config::Agent,
     config: &Config,
     servers: &BTreeMap<String, Arc<Server>>,
-) -> Result<Vec<(Arc<Server>, Vec<String>)>, ConfigError> {
+) -> Result<Vec<UsedServer>, ConfigError> {
     let mut used = BTreeMap::<_, Vec<_>>::new();
     for glob in table.tools.iter().flatten() {
         let Some((name, _)) = glob.get_ref().split_once(SEPARATOR) else { continue };

@@ -54,8 +54,6 @@ pub(crate) struct Context {
     /// It said that a check passed, so "so does the rest" says that too.
     after_pass: bool,
     has_code_block: bool,
-    /// The statement before had one of the words that a claim needs.
-    pub(crate) had_cue: bool,
 }
 
 /// What the user asked for, as far as it decides whose voice the answer is in.
@@ -167,10 +165,10 @@ impl Context {
         let follows_check = std::mem::replace(&mut self.after_check, subject::is_about_checks(tokens));
         // Nearly all prose has none of the words that a claim needs.
         let is_listed = self.topic == Topic::ChangedFiles;
-        self.had_cue = tokens.iter().any(|token| {
+        let has_cue = tokens.iter().any(|token| {
             files::is_verb(token) || outcome::is_cue(token) || files::is_light_verb(token) || token.word == "new"
         });
-        if !is_listed && !self.had_cue {
+        if !is_listed && !has_cue {
             return Vec::new();
         }
         let (mut claims, mut subject) = (Vec::new(), None);
