@@ -187,11 +187,16 @@ impl Shared {
         session: &SessionId,
         command: Command,
     ) -> tidewell_store::Result<Arc<Committed>> {
-        let command = Arc::new(command);
+        let (command, mut is_logged) = (Arc::new(command), false);
         loop {
             match self.commit(session, command.clone()).await {
-                Err(tidewell_store::Error::Unavailable(_))
-                    if *self.dispatcher.shutdown.borrow() != Some(Shutdown::Halting) => {}
+                Err(error @ tidewell_store::Error::Unavailable(_))
+                    if *self.dispatcher.shutdown.borrow() != Some(Shutdown::Halting) =>
+                {
+                    if !std::mem::replace(&mut is_logged, true) {
+                        tracing::warn!(%session, "finished work is waiting to be stored: {error}");
+                    }
+                }
                 outcome => return outcome,
             }
             tokio::time::sleep(STORE_RETRY).await;
