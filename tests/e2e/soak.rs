@@ -64,6 +64,10 @@ fn two_hundred_kills_lose_nothing_and_repeat_nothing() {
         let mut random = rand::rngs::SmallRng::seed_from_u64(1);
         for _ in 0..KILLS {
             std::thread::sleep(Duration::from_millis(random.random_range(0..600)));
+            // On a slow machine, ten kills in a row could come before a turn's next step, which sets it aside by design.
+            let starved = "SELECT count(*) FROM operations WHERE body ->> '$.attempts' >= 5";
+            let count = || world.database().query_row(starved, [], |row| row.get::<_, u32>(0)).unwrap();
+            eventually("every turn to get further", || (count() == 0).then_some(()));
             drop(server);
             server = world.serve();
             *current.write().unwrap() = server.clone();
