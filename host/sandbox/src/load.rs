@@ -58,6 +58,13 @@ pub enum Capability {
     EmptyEnvironment,
 }
 
+impl Capability {
+    /// Whether the host adds the model's key to the plugin's requests.
+    pub fn is_credential(&self) -> bool {
+        matches!(self, Self::BearerCredential | Self::HeaderCredential(_))
+    }
+}
+
 /// A component that is ready to be instantiated.
 pub struct Module {
     /// Of its bytes.

@@ -103,8 +103,8 @@ fn home(source: &str) -> String {
 fn usage(name: &str, module: &Module) -> String {
     let mut text = match module.kind() {
         Kind::Provider => {
-            let is_key = |it: &Capability| matches!(it, Capability::BearerCredential | Capability::HeaderCredential(_));
-            let key = if module.manifest.capabilities.iter().any(is_key) { "\napi_key_env = \"…\"" } else { "" };
+            let needs_key = module.manifest.capabilities.iter().any(Capability::is_credential);
+            let key = if needs_key { "\napi_key_env = \"…\"" } else { "" };
             format!("[models.main]\nprovider = \"{name}\"\nmodel = \"…\"\nbase_url = \"…\"{key}")
         }
         Kind::Harness => format!("[agents.default]\nmodel = \"main\"\nharness = \"{name}\""),

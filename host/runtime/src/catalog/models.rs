@@ -77,9 +77,8 @@ impl Model {
 
     /// A provider that asks for a key talks to a server, and the operator alone says which.
     pub(super) fn check_address(&self, table: &config::Model, config: &Config) -> Result<(), ConfigError> {
-        let is_key =
-            |wanted: &Capability| matches!(wanted, Capability::BearerCredential | Capability::HeaderCredential(_));
-        if self.provider.asks_for(is_key) && (self.endpoint.is_none() || self.vendor_name.is_empty()) {
+        if self.provider.asks_for(Capability::is_credential) && (self.endpoint.is_none() || self.vendor_name.is_empty())
+        {
             let example = r#"base_url = "https://api.openai.com/v1" and model = "gpt-5""#;
             let message = format!("model `{}` needs both a `base_url` and a `model`, such as {example}", self.name);
             return Err(config.source.error(table.provider.span(), message));

@@ -10,7 +10,7 @@ use toml::Spanned;
 use crate::config::{self, Config, ConfigError};
 use crate::credential::{Credential, key_header};
 use crate::mcp::{Address, Program, SEPARATOR, Server, Web};
-use crate::tools::is_harmless_variable;
+use crate::tools::{inheritable_variables, is_harmless_variable};
 
 const MAX_NAME_BYTES: usize = 32;
 /// What launchers such as `npx` and `uvx` need to reach their registries.
@@ -77,10 +77,8 @@ fn program(
         is_harmless_variable(name)
             || NETWORK_VARIABLES.iter().any(|glob| matches_glob(&glob.to_lowercase(), &name.to_lowercase()))
     };
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let (mut env, mut secrets) = (Vec::new(), Vec::new());
-    for (name, value) in variables.filter(|(name, _)| !name.starts_with("TIDEWELL_")) {
+    for (name, value) in inheritable_variables() {
         if is_usual(&name) || table.pass_env.contains(&name) {
             secrets.extend((!is_usual(&name)).then(|| value.clone()));
             env.push((name, value));

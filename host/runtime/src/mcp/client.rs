@@ -51,13 +51,12 @@ pub(super) struct Client {
 }
 
 impl Line {
-    /// Counts what has arrived, and returns whether the server may go on.
-    pub(super) fn receive(&self, bytes: usize) -> bool {
+    /// Counts what has arrived, and cuts off a server that has sent too much.
+    pub(super) fn receive(&self, bytes: usize) {
         self.bytes.fetch_add(bytes, Ordering::Relaxed);
         if self.is_flooded() {
             self.cut();
         }
-        !self.is_flooded()
     }
 
     pub(super) fn is_flooded(&self) -> bool {

@@ -7,6 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Runner, asking};
 use crate::mcp::{Caller, Form};
 
+const CANCELLED: Resolution = Resolution { call: None, outcome: Outcome::Cancelled, content: None };
+
 pub(super) struct ServerForms {
     sender: mpsc::Sender<Form>,
     waiting: mpsc::Receiver<Form>,
@@ -45,15 +47,14 @@ impl Runner {
                 self.draft.records.push(Record::Ask(Box::new(Ask { tool, ..ask })));
                 forms.open = Some((call.id, reply));
             }
-            None => drop(reply.send(Resolution { call: None, outcome: Outcome::Cancelled, content: None })),
+            None => drop(reply.send(CANCELLED)),
         }
     }
 
     /// Passes on the open form's answer, or closes it if nobody needs one any more.
     pub(super) fn tend_server_form(&mut self, forms: &mut ServerForms) {
         let Some((call, reply)) = forms.open.take().filter(|(call, _)| self.draft.call(call).is_some()) else { return };
-        let stopped =
-            self.signals.stop().map(|_| Resolution { call: None, outcome: Outcome::Cancelled, content: None });
+        let stopped = self.signals.stop().map(|_| CANCELLED);
         let resolution = self.signals.inbox().resolution(Some(&call)).cloned().or(stopped);
         if resolution.is_none() && !reply.is_closed() {
             forms.open = Some((call, reply));

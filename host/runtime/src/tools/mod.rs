@@ -14,8 +14,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use definitions::{HostTool, Question, Request, Task};
-pub(crate) use exec::is_harmless_variable;
 pub use exec::run_exec_helper_if_asked;
+pub(crate) use exec::{inheritable_variables, is_harmless_variable};
 pub(crate) use remote::Remote;
 use survey::{FileTime, Survey};
 use tidewell_core::*;

@@ -87,17 +87,20 @@ pub(crate) fn is_harmless_variable(name: &str) -> bool {
     VARIABLES.into_iter().chain(TOOLCHAIN_VARIABLES).any(|glob| matches_glob(glob, name))
 }
 
+/// The variables that a child process may be given at all: never Tidewell's own.
+pub(crate) fn inheritable_variables() -> impl Iterator<Item = (String, String)> {
+    let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    variables.filter(|(name, _)| !name.starts_with("TIDEWELL_"))
+}
+
 impl Plan {
     pub(super) fn new(command: String, workspace: PathBuf, context: &ToolContext) -> io::Result<Self> {
         let (settings, catalog) = (&context.agent.exec, &context.catalog);
         let is_passed = |name: &String| {
             (is_harmless_variable(name) || settings.env.iter().any(|glob| matches_glob(glob, name)))
                 && !catalog.key_variables.contains(name)
-                && !name.starts_with("TIDEWELL_")
         };
-        let variables =
-            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut env: BTreeMap<_, _> = variables.filter(|(name, _)| is_passed(name)).collect();
+        let mut env: BTreeMap<_, _> = inheritable_variables().filter(|(name, _)| is_passed(name)).collect();
 
         let confinement = settings.confine.then(|| Confinement::new(&workspace, context)).transpose()?;
         if confinement.is_some() {
