@@ -34,7 +34,7 @@ fn main() -> anyhow::Result<()> {
 
 async fn converse(host: &Host) -> anyhow::Result<String> {
     let tool = ClientTool { name: "high_tide".into(), description: "Today's high tide".into(), parameters: None };
-    let session = host.create_session(NewSession { agent: "clerk".into(), title: None, tools: vec![tool] }).await?.id;
+    let session = host.create_session(NewSession { tools: vec![tool], ..NewSession::new("clerk") }).await?.id;
     let mut events = host.send_and_follow(&session, Submission::text("Note today's high tide")).await?;
     while let Some(batch) = events.next().await? {
         for event in batch {

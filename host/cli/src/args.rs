@@ -5,7 +5,7 @@ use tidewell_runtime::config::{self, Config};
 use tidewell_runtime::{Error, Options, Scope};
 use tracing::level_filters::LevelFilter;
 
-use crate::{Usage, answer, ops, plugin, run, serve, session};
+use crate::{Usage, acp, answer, ops, plugin, run, serve, session};
 
 /// A host for AI agents, with durable turns and sandboxed plugins.
 #[derive(Parser)]
@@ -19,10 +19,12 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Serve the HTTP API
+    /// Serve the web console and the HTTP API
     Serve(serve::Arguments),
     /// Send a prompt to an agent, or talk to one
     Run(run::Arguments),
+    /// Be an editor's agent, over the Agent Client Protocol on standard input and output
+    Acp(acp::Arguments),
     /// Answer something that a turn waits for, and finish the turn
     Answer(answer::Arguments),
     /// Look at stored sessions, and export, fork or replay them

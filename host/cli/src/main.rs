@@ -1,5 +1,6 @@
 //! The `tidewell` command. `docs/cli.md` describes it.
 
+mod acp;
 mod answer;
 mod args;
 mod ops;
@@ -7,6 +8,7 @@ mod plugin;
 mod run;
 mod serve;
 mod session;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
             match command {
                 Command::Serve(args) => serve::serve(global, args).await,
                 Command::Run(args) => run::run(global, args).await,
+                Command::Acp(args) => acp::acp(global, args).await,
                 Command::Answer(args) => answer::answer(global, args).await,
                 Command::Session(command) => session::session(global, command).await,
                 Command::Plugin(command) => {

@@ -1,4 +1,4 @@
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Context;
@@ -7,11 +7,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tidewell_runtime::{Host, Scope};
 use tidewell_server::Access;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::Global;
 use crate::terminal::note;
-use crate::{Exit, Usage};
+use crate::{Exit, Usage, signals};
 
 const BACKLOG: u32 = 4096;
 
@@ -23,7 +22,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> anyhow::Result<Exit> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = signals::stop()?;
     // Each stream is a socket or two, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -37,11 +36,16 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
         .map_err(|error| Usage(format!("cannot listen on {listen}: {error}. Choose another address with --listen.")))?;
     let given = std::env::var("TIDEWELL_TOKEN").ok().map(check_token).transpose()?;
     let host = Host::open(options).await?;
+    let is_first = given.is_none() && !data_dir.join("token").exists();
     let token = given.map_or_else(|| stored_token(&data_dir.join("token")), Ok)?;
 
+    let console = public_url.as_ref().map_or(format!("http://{}/", listener.local_addr()?), ToString::to_string);
+    // A log is read by more people than a terminal is.
+    let key = if is_first || io::stderr().is_terminal() { format!("#token={token}") } else { String::new() };
+    note(format_args!("The console is at {console}{key}"));
     note(format_args!("Tidewell is listening on http://{}", listener.local_addr()?));
     let stop = async {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        stop.await;
         tracing::info!("shutting down; unfinished turns continue at the next start");
     };
     tidewell_server::serve(listener, host, Access { token, public_url, stalled_client }, stop).await?;

@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 use tidewell_core::{EventBody, SessionId, TurnId};
 use tidewell_runtime::config::Config;
-use tidewell_runtime::{Divergence, ExportFormat, Host, NewFork, Options, Scope, Snapshot, TurnReplay};
+use tidewell_runtime::{Divergence, ExportFormat, Host, NewFork, Options, Scope, SessionFilter, Snapshot, TurnReplay};
 
 use crate::args::Global;
 use crate::terminal::{glimpse, inert, inert_json, note, print, print_json, write_out};
@@ -97,7 +97,7 @@ pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<
 async fn list(host: &Host, json: bool) -> anyhow::Result<()> {
     let mut after = None;
     loop {
-        let page = host.sessions(after, PAGE).await?;
+        let page = host.sessions(SessionFilter { after, ..SessionFilter::default() }, PAGE).await?;
         for session @ Snapshot { id, created, agent, status, title, tree_usage, .. } in &page.data {
             let (status, title) = (json!(status), glimpse(title.as_deref().unwrap_or_default(), 60));
             let cost = tree_usage.cost_usd.map(|usd| format!("${usd:.2}")).unwrap_or_default();

@@ -1,12 +1,13 @@
 //! Anything that waits for a person or a client.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
 
-use crate::{CallId, ElicitationId, SessionId, Timestamp, ToolCall};
+use crate::{CallId, ElicitationId, Fingerprint, SessionId, Timestamp, ToolCall};
 
 /// Something that was asked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Elicitation {
     /// What an answer names.
     pub id: ElicitationId,
@@ -18,7 +19,7 @@ pub struct Elicitation {
 }
 
 /// What an elicitation asks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ask {
     /// What sort of answer it wants.
     pub kind: ElicitationKind,
@@ -45,7 +46,7 @@ pub struct Ask {
 }
 
 /// What sort of answer an elicitation wants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ElicitationKind {
     /// Leave to run one tool call.
@@ -59,7 +60,7 @@ pub enum ElicitationKind {
 }
 
 /// The tool call that an elicitation is about. An approval covers exactly these arguments.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AskedCall {
     /// The call's id.
     pub call: CallId,
@@ -70,7 +71,7 @@ pub struct AskedCall {
 }
 
 /// A reply to an elicitation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Answer {
     /// Yes, no, or neither.
@@ -82,7 +83,7 @@ pub struct Answer {
 }
 
 /// What an answer does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum Action {
@@ -92,7 +93,7 @@ pub enum Action {
 }
 
 /// How an elicitation ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum Outcome {
@@ -133,12 +134,38 @@ impl Ask {
         let tool = AskedCall { call: call.id.clone(), name: call.name.clone(), arguments: call.shown_arguments() };
         Self { tool: Some(tool), ..Self::new(kind, message) }
     }
+
+    /// The answer that a typed line stands for. None if it must be asked again.
+    pub fn understand(&self, line: &str) -> Option<Answer> {
+        let accept = |content| Answer { content, ..Answer::new(Action::Accept) };
+        let line = line.trim();
+        Some(match (self.kind, line.to_lowercase().as_str()) {
+            (ElicitationKind::Question, "") => Answer::new(Action::Decline),
+            (ElicitationKind::Question, _) => {
+                let option = line.parse::<usize>().ok().and_then(|number| self.options.get(number.checked_sub(1)?));
+                accept(Some(json!({ "answer": option.map_or(line, String::as_str) })))
+            }
+            (_, "") => return None,
+            (_, "n" | "no") => Answer::new(Action::Decline),
+            (ElicitationKind::Approval, "y" | "yes") => accept(None),
+            (ElicitationKind::Approval, "a" | "always") => accept(Some(json!({ "scope": "session" }))),
+            (ElicitationKind::Approval, _) => Answer { message: Some(line.into()), ..Answer::new(Action::Decline) },
+            _ => accept(Some(serde_json::from_str(line).unwrap_or(line.into()))),
+        })
+    }
 }
 
 impl Answer {
     /// An answer with nothing attached.
     pub fn new(action: Action) -> Self {
         Self { action, content: None, message: None }
+    }
+
+    /// The same for the same answer, whatever the order of its keys.
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let mut answer = self.clone();
+        answer.content.iter_mut().for_each(Value::sort_all_objects);
+        Fingerprint::of(&answer)
     }
 
     /// Whether, as an approval, it covers the tool for the rest of the session.

@@ -1,6 +1,7 @@
 //! What gates are shown, and what they decide.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{CallId, Fingerprint, TurnId};
 
@@ -50,7 +51,7 @@ pub struct CommandRun {
 }
 
 /// What a caller requires of a turn.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requirements {
     /// Files that must exist in the workspace.
@@ -102,7 +103,7 @@ pub enum Objection {
 }
 
 /// What a gate did with a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum GateStatus {
     /// It went through unchanged.
@@ -118,7 +119,7 @@ pub enum GateStatus {
 }
 
 /// A claim that a gate took out, described without repeating it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Removal {
     /// What sort of claim.
     pub kind: String,
@@ -127,7 +128,7 @@ pub struct Removal {
 }
 
 /// One gate's decision on one message.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GateDecision {
     /// The gate's name.
     pub gate: String,

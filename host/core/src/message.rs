@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 use crate::{CallId, MessageId, Policy, Requirements};
 
@@ -92,7 +93,7 @@ pub struct ToolResult {
 }
 
 /// Whether a tool call ran, and how it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolStatus {
     /// It ran and succeeded.
@@ -119,7 +120,7 @@ pub enum StopReason {
 }
 
 /// A message that was sent to a session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Input {
     /// The sender's id for it, or else the host's.
     pub id: MessageId,
@@ -133,7 +134,7 @@ pub struct Input {
 }
 
 /// How one message's turn differs from the agent's others. Messages that the turn gives rise to inherit it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// Another of the config's models.
@@ -152,7 +153,7 @@ pub struct Settings {
 }
 
 /// What a client can send.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(
     untagged,
     expecting = r#"expected a string, or a list of {"type": "text", "text"} and {"type": "image", "media_type", "data"}"#
@@ -165,7 +166,7 @@ pub enum InputContent {
 }
 
 /// A part of what a client sends.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[expect(missing_docs)]
 pub enum InputBlock {
@@ -174,7 +175,7 @@ pub enum InputBlock {
 }
 
 /// Where a message came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// A client sent it, or it is a task from the session's parent.
@@ -258,6 +259,20 @@ impl InputContent {
     /// Whether there is nothing in it to answer.
     pub fn is_blank(&self) -> bool {
         self.parts().all(|part| part.trim().is_empty())
+    }
+
+    /// The start of its first line of text.
+    pub(crate) fn first_words(&self, chars: usize) -> Option<String> {
+        let text = match self {
+            Self::Text(text) => text,
+            Self::Blocks(blocks) => {
+                blocks.iter().find_map(|block| if let InputBlock::Text { text } = block { Some(text) } else { None })?
+            }
+        };
+        let mut line = text.trim_start().chars().take_while(|c| !matches!(c, '\r' | '\n'));
+        let start: String = line.by_ref().take(chars).collect();
+        let is_cut = start.chars().count() == chars && line.next().is_some();
+        Some(start.trim_end().to_owned() + if is_cut { "…" } else { "" }).filter(|words| !words.is_empty())
     }
 
     fn parts(&self) -> impl Iterator<Item = &str> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::*;
 
@@ -15,7 +16,7 @@ pub const MAX_ATTEMPTS: u32 = 10;
 pub const DEFAULT_CONFIG: &str = "default";
 
 /// A piece of durable work: `prepared → leased → completed | failed`, and back to `prepared` for a retry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Operation {
     /// Follows from the work.
     pub id: OperationId,
@@ -40,7 +41,7 @@ pub struct Operation {
 }
 
 /// What an operation does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum Work {
@@ -58,10 +59,12 @@ pub enum Work {
     Fire { number: u64 },
     /// Tells a parent that its child is blocked, or no longer is. `event` is the `seq` of that news in its own log.
     Wake { event: u64, notice: String, settings: Option<Arc<Settings>> },
+    /// Sends the first of these events to a webhook, and leaves the rest to another such operation.
+    Deliver { webhook: String, events: Vec<u64> },
 }
 
 /// Where an operation stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum OperationStatus {
@@ -93,6 +96,8 @@ pub struct Worker {
     pub takes_work: bool,
     /// How long a child may wait for an answer before its parent is told.
     pub child_block_grace: Duration,
+    /// Its webhooks, each with the types of event that it is sent.
+    pub webhooks: BTreeMap<String, Vec<Topic>>,
 }
 
 impl Worker {
@@ -118,14 +123,15 @@ impl Work {
             Self::Expire { elicitation } => format!("expire:{elicitation}"),
             Self::Job { event, .. } => format!("job:{session}_{event}"),
             Self::Fire { number } => format!("fire:{session}_{number}"),
+            Self::Deliver { webhook, events } => format!("webhook-{webhook}:{session}_{}", events[0]),
             Self::Wake { event, .. } => return session.wake(*event),
         }
         .into()
     }
 
-    /// Whether it stays listed once done. Turns and firings are many, and their own events record them.
+    /// Whether it stays listed once done. Turns, firings and deliveries are many, and the log tells of them.
     pub fn is_kept(&self) -> bool {
-        !matches!(self, Self::RunTurn { .. } | Self::Fire { .. })
+        !matches!(self, Self::RunTurn { .. } | Self::Fire { .. } | Self::Deliver { .. })
     }
 }
 

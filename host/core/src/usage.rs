@@ -1,7 +1,10 @@
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Timestamp;
 
 /// Tokens used, and what they cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     /// Input tokens, without the cached ones.
     pub input_tokens: u64,
@@ -68,6 +71,19 @@ pub struct Charge {
     pub usage: Usage,
     /// What budgets count: the cost, or an estimate if the model reported nothing.
     pub usd: f64,
+}
+
+/// One request to a model, whether or not it succeeded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ModelCall {
+    /// The model's name in the config.
+    pub model: String,
+    /// When it was made.
+    pub started: Timestamp,
+    /// When it ended.
+    pub ended: Timestamp,
+    /// As the model reported it.
+    pub usage: Usage,
 }
 
 /// What a session and its descendants have used, those that were deleted too.

@@ -1,4 +1,4 @@
-//! The key of a model or an MCP server. It is read when a call needs it, and goes nowhere but into that call's header.
+//! The key of a model, an MCP server or a webhook. It is read when a call needs it, and serves only that call.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -22,8 +22,9 @@ pub(crate) enum Credential {
 }
 
 impl Credential {
-    /// From `api_key_env`, `api_key_file` and `api_key_command`.
+    /// From the keys `KEY_env`, `KEY_file` and `KEY_command`.
     pub(crate) fn resolve(
+        key: &str,
         variable: &Option<Spanned<String>>,
         file: &Option<Spanned<PathBuf>>,
         command: &Option<Spanned<CommandLine>>,
@@ -36,7 +37,9 @@ impl Credential {
             (None, None, None) => return Ok(None),
             (Some(name), None, None) if is_name(name.get_ref()) => Self::Variable(name.get_ref().clone()),
             (Some(name), None, None) => {
-                return Err(source.error(name.span(), "api_key_env takes the name of a variable, not the key itself"));
+                return Err(
+                    source.error(name.span(), format!("{key}_env takes the name of a variable, not the key itself"))
+                );
             }
             (None, Some(path), None) => Self::File(source.resolve(path.get_ref())),
             (None, None, Some(line)) => Self::Command {
@@ -52,7 +55,7 @@ impl Credential {
                     .unwrap_or_default();
                 return Err(source.error(
                     span,
-                    "there can be only one key. Keep one of api_key_env, api_key_file and api_key_command.",
+                    format!("there can be only one key. Keep one of {key}_env, {key}_file and {key}_command."),
                 ));
             }
         }))
@@ -113,7 +116,7 @@ impl std::fmt::Display for Credential {
         match self {
             Self::Variable(name) => write!(f, "the variable {name}"),
             Self::File(path) => write!(f, "the key file {}", path.display()),
-            Self::Command { .. } => f.write_str("api_key_command"),
+            Self::Command { .. } => f.write_str("the key's command"),
         }
     }
 }

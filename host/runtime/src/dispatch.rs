@@ -40,7 +40,7 @@ pub(crate) enum Shutdown {
 
 pub(crate) struct Dispatcher {
     runtime: Handle,
-    /// A session's runner, and its jobs.
+    /// A session's runner, its jobs and its deliveries.
     runners: Mutex<HashMap<SessionId, Vec<Entry>>>,
     /// Each task holds a receiver, so this also counts them.
     shutdown: watch::Sender<Option<Shutdown>>,
@@ -166,6 +166,12 @@ impl Shared {
                         host.conclude(id, lease, ending).await;
                     });
                 }
+                Work::Deliver { webhook, events } => {
+                    let (owed, inbox) = ((webhook.clone(), events[0]), inbox());
+                    self.dispatcher.spawn(async move {
+                        Box::pin(host.deliver(&committed.applied.session, owed, lease, inbox)).await
+                    });
+                }
                 Work::Fire { .. } => self.dispatcher.spawn(host.conclude(id, lease, self.firing(session, operation))),
                 Work::FollowUp { .. } | Work::StopWaiting { .. } | Work::Expire { .. } | Work::Wake { .. } => {
                     self.dispatcher.spawn(host.conclude(id, lease.clone(), Command::Complete(lease)));
@@ -175,7 +181,7 @@ impl Shared {
     }
 
     /// Commits the command that completes a leased operation.
-    async fn conclude(self: Arc<Self>, session: SessionId, lease: Lease, command: Command) {
+    pub(crate) async fn conclude(self: Arc<Self>, session: SessionId, lease: Lease, command: Command) {
         if let Err(error) = self.commit_patiently(&session, command).await {
             self.release(&session, lease, Some(error.to_string())).await;
         }

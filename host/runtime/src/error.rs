@@ -31,3 +31,8 @@ impl From<tidewell_store::Error> for Error {
         }
     }
 }
+
+/// The outer errors of a library tend to name only its own types.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -4,13 +4,14 @@ use futures_util::stream::{self, Stream, StreamExt};
 use pulldown_cmark::Parser;
 use serde::Deserialize;
 use tidewell_core::*;
+use utoipa::ToSchema;
 
 use crate::{Error, Host, Result, Snapshot};
 
 const PAGE: usize = 500;
 
 /// What to export a session as.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ExportFormat {
     /// For people.
@@ -108,9 +109,4 @@ fn quoted(text: &str) -> String {
     let quotation = format!("> {}", text.replace("\r\n", "\n").replace(['\r', '\n'], "\n> "));
     let is_html = |event| matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_));
     if text.contains("![") || Parser::new(&quotation).any(is_html) { fenced(text) } else { quotation }
-}
-
-fn fenced(text: &str) -> String {
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
 }

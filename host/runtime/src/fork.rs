@@ -4,13 +4,14 @@ use std::path::Path;
 
 use serde::Deserialize;
 use tidewell_core::*;
+use utoipa::ToSchema;
 
 use crate::sessions::{check_title, new_session_id};
 use crate::tools::WORKSPACES_DIR;
 use crate::{Error, Host, Result, Snapshot};
 
 /// Where to fork a session.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewFork {
     /// The last turn to keep. By default the latest that has ended.

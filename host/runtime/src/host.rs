@@ -1,6 +1,6 @@
 //! A host's life: opening, what its parts share, and shutting down.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +19,7 @@ use crate::dispatch::{Dispatcher, Shutdown};
 use crate::hub::Hub;
 use crate::rehearsal::{Rehearsal, World};
 use crate::tools::WORKSPACES_DIR;
+use crate::webhooks::Courier;
 use crate::{Error, Library, Result, mcp, rehearsal, reload, worker};
 
 /// Where a host gets the time of day.
@@ -32,8 +33,6 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// Whose unfinished work it takes up.
     pub scope: Scope,
-    /// The workspace of an agent that has none. Without it, each session gets a directory of its own.
-    pub workspace: Option<PathBuf>,
     /// The time of day.
     pub clock: Clock,
     /// For `tidewell-testkit`.
@@ -65,7 +64,8 @@ pub(crate) struct Shared {
     pub(crate) servers: mcp::Pool,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) data_dir: PathBuf,
-    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) lent_servers: Mutex<HashMap<SessionId, Vec<Arc<mcp::Server>>>>,
+    pub(crate) courier: Courier,
     pub(crate) clock: Clock,
     /// None for [`Scope::Everything`].
     pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
@@ -82,14 +82,14 @@ impl Options {
     /// The options of a server.
     pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
         let (data_dir, clock) = (data_dir.into(), Arc::new(Timestamp::now));
-        Self { config, data_dir, scope: Scope::Everything, workspace: None, clock, rehearsal: None }
+        Self { config, data_dir, scope: Scope::Everything, clock, rehearsal: None }
     }
 }
 
 impl Host {
     /// Checks the config, loads its plugins, opens the store, and takes up unfinished work.
     pub async fn open(options: Options) -> Result<Self> {
-        let Options { mut config, data_dir, scope, workspace, clock, rehearsal } = options;
+        let Options { mut config, data_dir, scope, clock, rehearsal } = options;
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
         let data_dir = made.and_then(|()| data_dir.canonicalize()).map_err(|error| {
             Error::Unavailable(format!(
@@ -126,7 +126,8 @@ impl Host {
             servers: mcp::Pool::default(),
             dispatcher: Dispatcher::new(),
             data_dir,
-            workspace,
+            lent_servers: Mutex::default(),
+            courier: Courier::default(),
             clock,
             attended: (scope != Scope::Everything).then(Mutex::default),
             work_prepared: Notify::new(),
@@ -231,14 +232,15 @@ impl Shared {
             ledger: None,
             title: None,
             workspace,
+            cwd: None,
             config,
             client_tools: Vec::new(),
             created,
         }
     }
 
-    pub(crate) fn workspace_for(&self, agent: &Agent, session: &SessionId) -> PathBuf {
-        let given = agent.workspace.as_ref().or(self.workspace.as_ref()).filter(|_| !agent.is_scratch);
+    pub(crate) fn workspace_for(&self, agent: &Agent, session: &SessionId, cwd: Option<&PathBuf>) -> PathBuf {
+        let given = agent.workspace.as_ref().or(cwd).filter(|_| !agent.is_scratch);
         given.cloned().unwrap_or_else(|| self.session_dir(WORKSPACES_DIR, session))
     }
 

@@ -1,16 +1,17 @@
 //! What clients ask a host to show.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tidewell_core::*;
-use tidewell_store::{OperationFilter, Reader};
+use tidewell_store::{OperationFilter, Reader, SessionFilter};
+use utoipa::ToSchema;
 
-use crate::{Host, Result};
+use crate::{Host, Result, runner};
 
 /// Part of a list.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Page<T, Cursor> {
     /// The items.
     pub data: Vec<T>,
@@ -20,7 +21,7 @@ pub struct Page<T, Cursor> {
 }
 
 /// A session as it stands at `last_seq`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Snapshot {
     /// Its name.
     pub id: SessionId,
@@ -31,11 +32,17 @@ pub struct Snapshot {
     /// What people call it.
     pub title: Option<String>,
     /// Where its tools work.
+    #[schema(value_type = String)]
     pub workspace: PathBuf,
+    /// The directory of the terminal or editor that made it.
+    #[schema(value_type = Option<String>)]
+    pub cwd: Option<PathBuf>,
     /// The identity of the config that it was made under.
     pub config: String,
     /// When it was made.
     pub created: Timestamp,
+    /// When its last event was stored.
+    pub updated: Timestamp,
     /// What it is doing.
     pub status: Status,
     /// The turn that has not ended.
@@ -68,8 +75,8 @@ impl Snapshot {
         // The form of an MCP server holds its turn up, although that keeps its lease.
         let has_form = session.elicitations.iter().any(|open| open.kind == ElicitationKind::Form);
         let status = if has_form { Status::Waiting } else { session.status() };
-        let Session { id, profile, turn, paused, last_seq, children, spending, .. } = session;
-        let Profile { agent, mut ancestors, title, workspace, config, created, .. } = profile;
+        let Session { id, profile, turn, paused, last_seq, updated, children, spending, .. } = session;
+        let Profile { agent, mut ancestors, title, workspace, cwd, config, created, .. } = profile;
         let turn = turn.map(|turn| turn.id);
         Self {
             id,
@@ -78,8 +85,10 @@ impl Snapshot {
             agent,
             title,
             workspace,
+            cwd,
             config,
             created,
+            updated,
             status,
             turn,
             paused,
@@ -131,37 +140,36 @@ impl Host {
     }
 
     /// Sessions, newest first.
-    pub async fn sessions(&self, after: Option<SessionId>, limit: usize) -> Result<Page<Snapshot, SessionId>> {
-        let sessions = self.0.store.read(move |store| store.sessions(after.as_ref(), limit + 1)).await?;
+    pub async fn sessions(&self, filter: SessionFilter, limit: usize) -> Result<Page<Snapshot, SessionId>> {
+        let sessions = self.0.store.read(move |store| store.sessions(&filter, limit + 1)).await?;
         Ok(Page::new(sessions.into_iter().map(Snapshot::summary).collect(), limit, |session| session.id.clone()))
     }
 
-    /// The newest session, of `agent` if one is named, that works where a new one would.
-    pub async fn latest_session(&self, agent: Option<&str>) -> Result<Option<Snapshot>> {
-        let catalog = self.0.catalog();
-        let fits = |session: &&Snapshot| {
-            let made_here = catalog
-                .agents
-                .get(&session.agent)
-                .is_some_and(|its| self.0.workspace_for(its, &session.id) == session.workspace);
-            made_here
-                && self.obstacle(session).is_none()
-                && session.parent.is_none()
-                && agent.is_none_or(|agent| agent == session.agent)
-        };
-        let mut page = self.sessions(None, 100).await?;
+    /// The newest session that was made in `cwd` and can run here, of `agent` if one is named.
+    pub async fn latest_session(&self, cwd: &Path, agent: Option<&str>) -> Result<Option<Snapshot>> {
+        let fits =
+            |session: &&Snapshot| self.obstacle(session).is_none() && agent.is_none_or(|agent| agent == session.agent);
+        let mut filter = SessionFilter { cwd: Some(cwd.to_string_lossy().into()), ..SessionFilter::default() };
         loop {
+            let page = self.sessions(filter.clone(), 100).await?;
             match (page.data.iter().find(fits), page.next) {
                 (Some(found), _) => return self.session(&found.id).await.map(Some),
                 (None, None) => return Ok(None),
-                (None, next) => page = self.sessions(next, 1000).await?,
+                (None, next) => filter.after = next,
             }
         }
     }
 
-    /// The names of its agents.
-    pub fn agents(&self) -> Vec<String> {
-        self.0.catalog().agents.keys().cloned().collect()
+    /// The requests that a turn's harness made of models, up to its last checkpoint.
+    pub async fn model_calls(&self, session: &SessionId, turn: TurnId) -> Result<Vec<ModelCall>> {
+        let session = session.clone();
+        let read = self.0.store.read(move |store| match turn.seq().filter(|seq| session.turn(*seq) == turn) {
+            Some(seq) if matches!(store.event(&session, seq)?, Some(EventBody::TurnStarted { .. })) => {
+                store.journal(&session, &turn)
+            }
+            _ => Err(Rejection::NotFound(format!("turn {turn}")).into()),
+        });
+        Ok(runner::model_calls(read.await?))
     }
 
     /// A session's stored events. A page of large ones is shorter than `limit`.

@@ -4,54 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-use tidewell_core::Digest;
 use tokio::runtime::Handle;
 
+use crate::Library;
 use crate::catalog::Catalog;
 use crate::config::{Config, ConfigError};
 use crate::host::Shared;
-use crate::{Host, Library};
 
 /// Polling follows renames and swapped links, which file notifications do not.
 const POLL: Duration = Duration::from_millis(250);
-
-/// The plugins that new turns run on.
-#[derive(Clone, Debug, Serialize)]
-pub struct Plugins {
-    /// Those that are loaded.
-    pub data: Vec<PluginStatus>,
-    /// Why the latest change to the config or its plugins was not taken up.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
-
-/// A plugin that is loaded.
-#[derive(Clone, Debug, Serialize)]
-pub struct PluginStatus {
-    /// Its name in the config.
-    pub name: String,
-    /// `provider`, `harness` or `gate`.
-    pub kind: String,
-    /// The version that it declares.
-    pub version: String,
-    /// Of its build.
-    pub sha256: Digest,
-}
-
-impl Host {
-    /// The plugins that new turns run on.
-    pub fn plugins(&self) -> Plugins {
-        let catalog = self.0.catalog();
-        let loaded = catalog.plugins.values().filter_map(|plugin| plugin.if_loaded()).map(|plugin| PluginStatus {
-            name: plugin.name.to_string(),
-            kind: plugin.module.kind().to_string(),
-            version: plugin.module.manifest.version.clone(),
-            sha256: plugin.module.digest.clone(),
-        });
-        Plugins { data: loaded.collect(), error: self.0.config_fault.lock().clone() }
-    }
-}
 
 pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
     let at_start = config.fixed_at_start();

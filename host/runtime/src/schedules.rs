@@ -6,6 +6,7 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use tidewell_core::*;
+use utoipa::ToSchema;
 
 use crate::catalog::Catalog;
 use crate::config::{self, Config, ConfigError};
@@ -28,7 +29,7 @@ enum Timing {
 }
 
 /// A schedule as it stands.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ScheduleStatus {
     /// Its name in the config.
     pub name: String,
@@ -40,6 +41,8 @@ pub struct ScheduleStatus {
     pub next: Option<Timestamp>,
     /// The run that has not ended.
     pub run: Option<SessionId>,
+    /// The `seq` of the last event in its history.
+    pub last_seq: u64,
 }
 
 impl Schedule {
@@ -89,7 +92,7 @@ impl Schedule {
 
     fn firing(&self, host: &Shared, catalog: &Catalog, timer: Option<(Lease, Timestamp)>) -> (SessionId, Command) {
         let child = new_session_id();
-        let workspace = host.workspace_for(&catalog.agents[&self.agent], &child);
+        let workspace = host.workspace_for(&catalog.agents[&self.agent], &child, None);
         let profile = Profile {
             title: Some(self.name.clone()),
             ledger: Some(self.ledger.clone()),
@@ -164,6 +167,7 @@ impl Host {
             let id = ledger.clone();
             let ledger = self.0.store.read(move |store| Ok(store.session(&id).ok())).await?;
             let next = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
+            let last_seq = ledger.as_ref().map_or(0, |ledger| ledger.last_seq);
             let run = ledger.and_then(|ledger| ledger.timetable?.run);
             all.push(ScheduleStatus {
                 name: name.clone(),
@@ -171,6 +175,7 @@ impl Host {
                 timing: timing.to_string(),
                 next,
                 run,
+                last_seq,
             });
         }
         Ok(all)

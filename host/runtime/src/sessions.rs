@@ -1,5 +1,6 @@
 //! What clients ask a host to do.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidewell_core::*;
 use tidewell_store::Committed;
+use utoipa::ToSchema;
 
 use crate::tools::{HostTool, TMP_DIR, WORKSPACES_DIR};
 use crate::{Error, Host, Result, Snapshot, Subscription, config, schema};
@@ -16,7 +18,7 @@ const MAX_CLIENT_TOOLS: usize = 128;
 const MAX_CLIENT_TOOLS_BYTES: usize = 256 << 10;
 
 /// A session to be made.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
     /// The agent's name.
@@ -26,10 +28,21 @@ pub struct NewSession {
     /// Tools that the client runs.
     #[serde(default)]
     pub tools: Vec<ClientTool>,
+    /// The directory of the terminal or editor that makes it, which is the workspace of an agent that has none.
+    /// Without it, such a session gets a directory of its own. A request cannot set it.
+    #[serde(skip)]
+    pub cwd: Option<PathBuf>,
+}
+
+impl NewSession {
+    /// A plain session with this agent.
+    pub fn new(agent: impl Into<String>) -> Self {
+        Self { agent: agent.into(), title: None, tools: Vec::new(), cwd: None }
+    }
 }
 
 /// A tool that a client runs. A call to it becomes an elicitation, and the answer is its result.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClientTool {
     /// What the model calls it.
@@ -42,7 +55,7 @@ pub struct ClientTool {
 }
 
 /// A message that is stored.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Accepted {
     /// Its id.
     pub id: MessageId,
@@ -54,7 +67,7 @@ pub struct Accepted {
 
 impl Host {
     /// Makes a session.
-    pub async fn create_session(&self, NewSession { agent: name, title, tools }: NewSession) -> Result<Snapshot> {
+    pub async fn create_session(&self, NewSession { agent: name, title, tools, cwd }: NewSession) -> Result<Snapshot> {
         self.check_ready()?;
         let (host, agents) = (&self.0, &self.0.catalog().agents);
         let agent = agents.get(&name).ok_or_else(|| {
@@ -65,9 +78,9 @@ impl Host {
         })?;
         check_title(title.as_deref())?;
         let id = new_session_id();
-        let workspace = host.workspace_for(agent, &id);
+        let workspace = host.workspace_for(agent, &id, cwd.as_ref());
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
-        let profile = Profile { title, client_tools, ..host.profile(&name, workspace) };
+        let profile = Profile { title, client_tools, cwd, ..host.profile(&name, workspace) };
         let session = Session::new(id, profile);
         host.store.create(session.clone()).await?;
         Ok(Snapshot::new(session))
@@ -203,9 +216,7 @@ fn client_tools(declared: Vec<ClientTool>) -> std::result::Result<Vec<Tool>, Str
         if tools.len() == MAX_CLIENT_TOOLS || bytes > MAX_CLIENT_TOOLS_BYTES {
             return Err(format!("a session takes at most {MAX_CLIENT_TOOLS} tools, of 256 KiB in all. Declare fewer."));
         }
-        if !(1..=64).contains(&name.len())
-            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        {
+        if !config::is_plain_name(&name, 64) {
             return Err(format!("{name:?} cannot name a tool. Use 1 to 64 letters, digits, `_` and `-`."));
         }
         if HostTool::named(&name).is_some() || tools.iter().any(|tool| tool.name == name) {

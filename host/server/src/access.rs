@@ -18,7 +18,7 @@ use subtle::ConstantTimeEq;
 use tower_service::Service;
 
 use crate::error::ApiError;
-use crate::websocket;
+use crate::{console, openapi, websocket};
 
 /// What is asked of clients.
 pub struct Access {
@@ -59,10 +59,8 @@ impl Access {
         }
         let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let token = bearer.or_else(|| websocket::offered_token(request.headers()));
-        if request.uri().path() != "/healthz"
-            && !token.is_some_and(|token| token.as_bytes().ct_eq(self.token.as_bytes()).into())
-        {
+        let token = bearer.map(Vec::from).or_else(|| websocket::offered_token(request.headers()));
+        if !is_public(request.uri().path()) && !token.is_some_and(|token| token.ct_eq(self.token.as_bytes()).into()) {
             let message =
                 "send `Authorization: Bearer TOKEN`, with TIDEWELL_TOKEN or the `token` file in the data directory.";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
@@ -88,6 +86,11 @@ impl Access {
         let direct = format!("http://{host}").parse::<Uri>().ok();
         origin.parse().is_ok_and(|origin| direct.iter().chain(&self.public_url).any(|own| is_same(own, &origin)))
     }
+}
+
+/// These hold nothing but what is in the binary.
+fn is_public(path: &str) -> bool {
+    ["/healthz", openapi::PATH].contains(&path) || console::file_name(path).is_some()
 }
 
 impl Service<Request> for Guard {

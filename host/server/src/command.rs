@@ -1,10 +1,11 @@
 //! What a client can ask of one session. The HTTP routes and the WebSocket both come through here.
 
 use axum::http::StatusCode;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidewell_core::{Answer, ElicitationId, MessageId, Mode, Outcome, QueueChange, SessionId, Submission, TurnId};
 use tidewell_runtime::Host;
+use utoipa::ToSchema;
 
 use crate::error::ApiError;
 
@@ -39,9 +40,18 @@ pub(crate) struct Answering {
     pub(crate) answer: Answer,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Answered {
+    id: ElicitationId,
+    outcome: Outcome,
+    /// Whether the same answer had been given before.
+    repeated: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cancellation {
+    /// Do nothing unless this turn is still the current one.
     turn: Option<TurnId>,
 }
 
@@ -52,7 +62,7 @@ impl Command {
             Self::Answer(Answering { elicitation, answer }) => {
                 let outcome = Outcome::from(answer.action);
                 let repeated = host.answer(session, elicitation.clone(), answer).await?;
-                return Ok((StatusCode::OK, json!({ "id": elicitation, "outcome": outcome, "repeated": repeated })));
+                return Ok((StatusCode::OK, json!(Answered { id: elicitation, outcome, repeated })));
             }
             Self::Cancel(Cancellation { turn }) => {
                 host.cancel(session, turn).await?;

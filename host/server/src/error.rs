@@ -1,16 +1,24 @@
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tidewell_core::Rejection;
 use tidewell_runtime::Error;
+use utoipa::ToSchema;
 
-/// Goes out as `{"error": {"code", "message"}}`.
-#[derive(Debug, Serialize)]
+/// The body of every reply that is not a success.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Refusal {
+    error: ApiError,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
+    /// The cause, for programs.
     code: &'static str,
+    /// The cause and the remedy, for people.
     message: String,
 }
 
@@ -20,6 +28,10 @@ impl ApiError {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(2048));
         Self { status, code, message }
+    }
+
+    pub(crate) fn no_route(uri: &Uri) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", format!("there is no route {}", uri.path()))
     }
 
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
@@ -56,8 +68,9 @@ impl From<serde_json::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(serde_json::json!({ "error": self }))).into_response();
-        let hint = match self.status {
+        let status = self.status;
+        let mut response = (status, Json(Refusal { error: self })).into_response();
+        let hint = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
             _ => None,

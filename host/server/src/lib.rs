@@ -1,9 +1,13 @@
-//! Tidewell's HTTP API: a thin adapter over [`Host`]. `docs/http.md` describes each route.
+//! Tidewell's HTTP API, its web console and its [agent for editors](acp): thin adapters over [`Host`].
 
 mod access;
+pub mod acp;
 mod command;
+mod console;
 mod error;
 mod extract;
+mod markdown;
+mod openapi;
 mod routes;
 mod sse;
 mod websocket;

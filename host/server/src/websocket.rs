@@ -3,6 +3,7 @@
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::{HeaderMap, header};
 use axum::response::Response;
+use base64::prelude::*;
 use futures_util::SinkExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -14,7 +15,6 @@ use crate::error::ApiError;
 use crate::extract::{MAX_BODY_BYTES, parse};
 
 const PROTOCOL: &str = "tidewell";
-const TOKEN_PROTOCOL: &str = "bearer.";
 /// The default of 128 KiB would be most of what an idle subscriber costs.
 const READ_BUFFER_BYTES: usize = 1024;
 
@@ -36,9 +36,13 @@ enum Frame {
 }
 
 /// A browser can set no header on a WebSocket but its list of protocols. Unlike a query, that stays out of logs.
-pub(crate) fn offered_token(headers: &HeaderMap) -> Option<&str> {
+pub(crate) fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let offers = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
-    offers.flat_map(|list| list.split(',')).find_map(|offer| offer.trim().strip_prefix(TOKEN_PROTOCOL))
+    offers.flat_map(|list| list.split(',')).find_map(|offer| match offer.trim().split_once('.')? {
+        ("bearer", token) => Some(token.into()),
+        ("bearer64", encoded) => BASE64_URL_SAFE_NO_PAD.decode(encoded).ok(),
+        _ => None,
+    })
 }
 
 pub(crate) async fn open(

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use error::{Error, Result};
 use parking_lot::Mutex;
-pub use read::{OperationFilter, Reader};
+pub use read::{OperationFilter, Reader, SessionFilter};
 use rusqlite::Connection;
 use tidewell_core::*;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};

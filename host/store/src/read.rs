@@ -14,6 +14,17 @@ const RECEIPTS_WITH_OUTPUT: i64 = 100;
 /// One snapshot of the database.
 pub struct Reader<'a>(pub(crate) &'a Connection);
 
+/// Which sessions to list.
+#[derive(Clone, Debug, Default)]
+pub struct SessionFilter {
+    /// Only those that have no parent.
+    pub roots: bool,
+    /// Only those that a terminal or an editor made in this directory.
+    pub cwd: Option<String>,
+    /// Only those older than this one.
+    pub after: Option<SessionId>,
+}
+
 /// Which operations to list.
 #[derive(Clone, Debug, Default)]
 pub struct OperationFilter {
@@ -90,12 +101,16 @@ impl Reader<'_> {
         Ok(tree)
     }
 
-    /// Sessions from before this one, newest first.
-    pub fn sessions(&self, before: Option<&SessionId>, limit: usize) -> Result<Vec<Session>> {
-        let before = before.map_or("~", SessionId::as_str);
+    /// Sessions, newest first.
+    pub fn sessions(&self, SessionFilter { roots, cwd, after }: &SessionFilter, limit: usize) -> Result<Vec<Session>> {
+        let among = match cwd {
+            Some(_) => "cwd = ?4",
+            None if *roots => "is_root AND ?4 IS NULL",
+            None => "?4 IS NULL",
+        };
         self.readable(
-            "SELECT state FROM sessions WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT ?",
-            params![SessionId::FIRST, before, limit],
+            &format!("SELECT state FROM sessions WHERE {among} AND id >= ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3"),
+            params![SessionId::FIRST, after.as_ref().map_or("~", SessionId::as_str), limit, cwd],
         )
     }
 
@@ -201,9 +216,14 @@ impl Reader<'_> {
     pub fn operations(&self, filter: &OperationFilter, limit: usize) -> Result<Vec<Operation>> {
         let session = self.cursor_key(filter.after.as_ref().and_then(OperationId::session))?;
         let after = filter.after.as_ref().map_or("", OperationId::as_str);
-        let sql = "SELECT body FROM operations WHERE (session, id) > (?1, ?2) AND (?3 IS NULL OR status = ?3)
-                   ORDER BY session, id LIMIT ?4";
-        self.readable(sql, params![session, after, filter.status.map(|status| status.to_string()), limit])
+        let among = match filter.status {
+            None => "WHERE ?3 IS NULL",
+            Some(OperationStatus::Leased) => "INDEXED BY operations_by_status WHERE status = ?3",
+            Some(_) => "INDEXED BY operations_at_rest WHERE status = ?3 AND status != 'leased'",
+        };
+        let sql =
+            format!("SELECT body FROM operations {among} AND (session, id) > (?1, ?2) ORDER BY session, id LIMIT ?4");
+        self.readable(&sql, params![session, after, filter.status.map(|status| status.to_string()), limit])
     }
 
     /// The prepared operations under a config that are due first.

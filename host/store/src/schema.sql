@@ -5,9 +5,13 @@
 CREATE TABLE sessions (
     key       INTEGER PRIMARY KEY,
     id        TEXT NOT NULL UNIQUE,
+    is_root   INTEGER NOT NULL,
+    cwd       TEXT,
     component TEXT,
     state     TEXT NOT NULL
 ) STRICT;
+CREATE INDEX root_sessions ON sessions (id) WHERE is_root;
+CREATE INDEX sessions_by_cwd ON sessions (cwd, id) WHERE cwd IS NOT NULL;
 
 -- The log. `turn` is the seq of the turn's first event.
 CREATE TABLE events (
@@ -90,6 +94,8 @@ CREATE TABLE operations (
     PRIMARY KEY (session, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX operations_by_status ON operations (status, config, due);
+-- For listings. Leased operations are few, and every turn makes one.
+CREATE INDEX operations_at_rest ON operations (status, session, id) WHERE status != 'leased';
 CREATE INDEX operations_put_off ON operations (config) WHERE put_off;
 
 -- Harness builds and turn setups, by digest.

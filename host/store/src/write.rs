@@ -30,7 +30,10 @@ fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<()
 
 pub(crate) fn create(connection: &Connection, session: &Session) -> Result<()> {
     let state = serde_json::to_string(session)?;
-    execute(connection, "INSERT INTO sessions (id, state) VALUES (?, ?)", params![session.id.as_str(), state])
+    let Profile { ancestors, cwd, .. } = &session.profile;
+    let sql = "INSERT INTO sessions (id, is_root, cwd, state) VALUES (?, ?, ?, ?)";
+    let cwd = cwd.as_ref().and_then(|cwd| cwd.to_str());
+    execute(connection, sql, params![session.id.as_str(), ancestors.is_empty(), cwd, state])
 }
 
 /// Applies a command, and all that it relays to other sessions. Its own outcome is the first.

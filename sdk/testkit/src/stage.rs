@@ -76,8 +76,7 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn play(&self, disturbance: Disturbance) -> Result<Played, Error> {
-        let session =
-            self.host.create_session(NewSession { agent: "test".into(), title: None, tools: Vec::new() }).await?;
+        let session = self.host.create_session(NewSession::new("test")).await?;
         for (path, content) in &self.scenario.files {
             let path = session.workspace.join(path);
             path.parent().map(std::fs::create_dir_all).transpose()?;

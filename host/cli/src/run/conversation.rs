@@ -187,7 +187,7 @@ impl<'a> Conversation<'a> {
             return Ok(());
         };
         self.screen.leave_prompt();
-        match prompts::understand(&elicitation.ask, &line) {
+        match elicitation.ask.understand(&line) {
             Some(answer) => self.answer(&elicitation, answer).await,
             None => Ok(()),
         }

@@ -13,7 +13,8 @@ use anyhow::Context;
 use clap::Args;
 pub(crate) use conversation::Conversation;
 use tidewell_core::{Approval, Policy, Requirements, Settings, Status, Submission};
-use tidewell_runtime::{Host, NewSession, Options, Scope, Snapshot};
+use tidewell_runtime::config::ConfigError;
+use tidewell_runtime::{Error, Host, NewSession, Scope, Snapshot};
 
 use crate::args::Global;
 use crate::terminal::note;
@@ -77,9 +78,9 @@ impl Output {
 
 pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<Exit> {
     let here = std::env::current_dir().context("the current directory cannot be used")?;
-    let options = Options { workspace: Some(here.clone()), ..global.options(Scope::Attended)? };
-    let agent = arguments.agent.as_deref().or(options.config.default_agent()).map(str::to_owned);
-    if agent.as_ref().is_some_and(|agent| options.config.is_builtin_demo(agent)) {
+    let options = global.options(Scope::Attended)?;
+    let agent = arguments.agent.clone().map_or_else(|| options.config.default_agent(), Ok);
+    if agent.as_ref().is_ok_and(|agent| options.config.is_builtin_demo(agent)) {
         note("The demo agent is scripted: there is no model, and it works in a scratch directory.");
     }
     let is_conversation = arguments.prompt.is_none() && arguments.output.is_interactive();
@@ -127,26 +128,17 @@ fn read_prompt() -> anyhow::Result<String> {
 async fn find_session(
     host: &Host,
     arguments: &Arguments,
-    agent: Option<String>,
+    agent: Result<String, ConfigError>,
     here: &Path,
 ) -> anyhow::Result<Snapshot> {
     if let Some(id) = &arguments.session {
         return Ok(host.session(&id.as_str().into()).await?);
     }
     if arguments.continues {
-        let latest = host.latest_session(arguments.agent.as_deref()).await?;
+        let latest = host.latest_session(here, arguments.agent.as_deref()).await?;
         let none = || Usage(format!("there is no session to continue in {}. Leave out --continue.", here.display()));
         return Ok(latest.ok_or_else(none)?);
     }
-    let agent = agent.ok_or_else(|| {
-        Usage(match host.agents().into_iter().filter(|name| name != "demo").collect::<Vec<_>>() {
-            names if names.is_empty() => {
-                "no agent is set up. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL, \
-                 name a config with --config, or try --agent demo."
-                    .into()
-            }
-            names => format!("there is no agent `default`. Choose one with --agent: {}.", names.join(", ")),
-        })
-    })?;
-    Ok(host.create_session(NewSession { agent, title: None, tools: Vec::new() }).await?)
+    let agent = agent.map_err(Error::from)?;
+    Ok(host.create_session(NewSession { cwd: Some(here.into()), ..NewSession::new(agent) }).await?)
 }

@@ -1,6 +1,5 @@
-//! How an elicitation is put to the person at the terminal, and how their line is understood.
+//! How an elicitation is put to the person at the terminal.
 
-use serde_json::json;
 use tidewell_core::*;
 
 use super::screen::{Screen, Style};
@@ -37,23 +36,4 @@ pub(super) fn present(ask: &Ask, asker: Option<&str>, screen: &mut Screen) {
         ElicitationKind::Question => "A number, your own answer, or Enter to skip: ",
         ElicitationKind::Form | ElicitationKind::Tool => "Your answer, or [n]o: ",
     });
-}
-
-/// None if it must be asked again.
-pub(super) fn understand(ask: &Ask, line: &str) -> Option<Answer> {
-    let accept = |content| Answer { content, ..Answer::new(Action::Accept) };
-    let line = line.trim();
-    Some(match (ask.kind, line.to_lowercase().as_str()) {
-        (ElicitationKind::Question, "") => Answer::new(Action::Decline),
-        (ElicitationKind::Question, _) => {
-            let option = line.parse::<usize>().ok().and_then(|number| ask.options.get(number.checked_sub(1)?));
-            accept(Some(json!({ "answer": option.map_or(line, String::as_str) })))
-        }
-        (_, "") => return None,
-        (_, "n" | "no") => Answer::new(Action::Decline),
-        (ElicitationKind::Approval, "y" | "yes") => accept(None),
-        (ElicitationKind::Approval, "a" | "always") => accept(Some(json!({ "scope": "session" }))),
-        (ElicitationKind::Approval, _) => Answer { message: Some(line.into()), ..Answer::new(Action::Decline) },
-        _ => accept(Some(serde_json::from_str(line).unwrap_or(line.into()))),
-    })
 }

@@ -33,7 +33,7 @@ impl Transaction<'_> {
         schema_fault: Option<&str>,
         claim: Option<Claim>,
     ) -> Result<(), Rejection> {
-        let fingerprint = Fingerprint::of(answer);
+        let fingerprint = answer.fingerprint();
         let Some(open) = self.session.elicitations.iter().find(|open| open.id == *id).cloned() else {
             let why = match claim {
                 Some(claim) if claim.fingerprint == fingerprint => {

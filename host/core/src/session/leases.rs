@@ -42,7 +42,7 @@ impl Transaction<'_> {
         let operation = operation.filter(|_| self.worker.takes_work).ok_or(Rejection::LeaseLost)?;
         let (worker_was_lost, attempts) = (operation.status == Leased, operation.attempts);
         let obstacle = match operation.work {
-            Work::StopWaiting { .. } | Work::Expire { .. } | Work::Fire { .. } => None,
+            Work::StopWaiting { .. } | Work::Expire { .. } | Work::Fire { .. } | Work::Deliver { .. } => None,
             Work::Job { .. } if operation.epoch > 0 => {
                 self.lose_job(id);
                 return Ok(());
@@ -70,6 +70,7 @@ impl Transaction<'_> {
             Work::RunTurn { .. } => return Err(Rejection::Invalid("a turn ends with a checkpoint".into())),
             Work::Job { .. } => self.lose_job(&lease.operation),
             Work::Fire { .. } => {}
+            Work::Deliver { webhook, events } => self.deliver_rest(webhook, &events),
             Work::Expire { elicitation } => self.expire(&elicitation),
             Work::StopWaiting { elicitation } => self.stop_waiting(&elicitation),
             Work::Wake { event, notice, settings } => self.notify(event, notice, settings),

@@ -19,6 +19,7 @@ mod tests;
 mod timetable;
 mod transaction;
 mod turn;
+mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -34,6 +35,8 @@ use serde::{Deserialize, Serialize};
 pub use submit::MAX_QUEUE;
 pub use timetable::{Firing, RunStatus, Timetable};
 pub use transaction::{Applied, Changes, Claim, HistoryEntry, apply};
+use utoipa::ToSchema;
+pub use webhooks::Topic;
 
 use crate::*;
 
@@ -48,6 +51,8 @@ pub struct Session {
     pub version: u64,
     /// The `seq` of its last event.
     pub last_seq: u64,
+    /// When that was stored.
+    pub updated: Timestamp,
     /// How many messages its history holds.
     pub history_len: u32,
     /// The part of that which models are shown.
@@ -91,10 +96,13 @@ pub struct Profile {
     /// The ledger of the schedule that made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<SessionId>,
-    /// What people call it.
+    /// What people call it. One that has none takes it from its first message.
     pub title: Option<String>,
     /// The absolute path of the directory that its tools work in.
     pub workspace: PathBuf,
+    /// The directory of the terminal or editor that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
     /// The identity of the config that it was made under.
     pub config: String,
     /// The tools that its client runs.
@@ -104,7 +112,7 @@ pub struct Profile {
 }
 
 /// A message that waits.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Queued {
     /// Its id.
     pub id: MessageId,
@@ -169,7 +177,7 @@ pub enum Stop {
 }
 
 /// What a session is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Nothing.
@@ -185,6 +193,7 @@ impl Session {
     pub fn new(id: SessionId, profile: Profile) -> Self {
         Self {
             id,
+            updated: profile.created,
             profile,
             version: 0,
             last_seq: 0,

@@ -9,6 +9,7 @@ use crate::*;
 pub const MAX_QUEUE: usize = 256;
 const MAX_SETTINGS_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 256;
+const TITLE_CHARS: usize = 60;
 
 impl Transaction<'_> {
     pub(super) fn submit(&mut self, submission: &Submission, claim: Option<Claim>) -> Result<(), Rejection> {
@@ -32,6 +33,9 @@ impl Transaction<'_> {
         }
         self.check_submission(submission, settings.as_deref())?;
 
+        if self.session.profile.title.is_none() {
+            self.session.profile.title = content.first_words(TITLE_CHARS);
+        }
         let message = self.accept(id.clone(), content.clone(), Origin::User, settings);
         self.message = Some(message.clone());
         self.session.paused = false;

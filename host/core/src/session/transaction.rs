@@ -139,6 +139,7 @@ pub fn apply(
     if !tx.repeated && !tx.changes.deleted {
         tx.report_if_done();
         tx.advance();
+        tx.owe_webhooks();
         tx.session.version += 1;
     }
     Ok(Applied { session: tx.session, changes: tx.changes, message: tx.message, repeated: tx.repeated })
@@ -159,6 +160,7 @@ impl Transaction<'_> {
         let (session, seq) = (self.session.id.clone(), self.session.last_seq);
         // To the millisecond, as it is stored, so that an event reads the same live and from the log.
         let time = Timestamp::from_millisecond(self.now.as_millisecond()).ok();
+        self.session.updated = time.unwrap_or(self.now);
         self.changes.events.push(Arc::new(Event { body, session, turn, seq: Some(seq), time }));
         seq
     }

@@ -19,6 +19,7 @@ const MAX_GATES: usize = 16;
 type UsedServer = (Arc<Server>, Vec<String>);
 
 /// An `[agents.NAME]` table.
+#[derive(Clone)]
 pub(crate) struct Agent {
     pub(crate) name: String,
     /// The models that its harness may call. Its own is first.

@@ -22,6 +22,7 @@ use crate::credential::Credential;
 use crate::mcp::Address;
 use crate::schedules::Schedule;
 use crate::tools::Protected;
+use crate::webhooks::Webhook;
 
 pub(crate) struct Catalog {
     pub(crate) identity: String,
@@ -29,6 +30,9 @@ pub(crate) struct Catalog {
     pub(crate) models: BTreeMap<String, Arc<Model>>,
     pub(crate) plugins: BTreeMap<String, Arc<Installed>>,
     pub(crate) schedules: Vec<Schedule>,
+    pub(crate) webhooks: BTreeMap<String, Webhook>,
+    pub(crate) public_url: Option<String>,
+    pub(crate) default_agent: Option<String>,
     pub(crate) timeouts: Timeouts,
     /// What no tool may reach.
     pub(crate) protected: Arc<Protected>,
@@ -64,13 +68,19 @@ impl Catalog {
             schedules.push(Schedule::resolve(name, schedule, config)?);
         }
 
+        let mut webhooks = BTreeMap::new();
+        for (name, webhook) in &config.file.webhooks {
+            webhooks.insert(name.get_ref().clone(), Webhook::resolve(name, webhook, config)?);
+        }
+
         let mut files: Vec<PathBuf> = config.source.path.iter().cloned().chain(config.plugin_files()).collect();
         let mut key_variables = Vec::new();
         let of_servers = servers.values().filter_map(|server| match &server.address {
             Address::Web(web) => web.credential.as_ref(),
             Address::Program(_) => None,
         });
-        for credential in models.values().filter_map(|model| model.credential.as_ref()).chain(of_servers) {
+        let of_models = models.values().filter_map(|model| model.credential.as_ref());
+        for credential in of_models.chain(of_servers).chain(webhooks.values().map(|webhook| &webhook.secret)) {
             match credential {
                 Credential::File(path) => files.push(path.clone()),
                 Credential::Variable(name) => key_variables.push(name.clone()),
@@ -81,7 +91,20 @@ impl Catalog {
             [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
         let protected = Arc::new(Protected::new(data_dir, dirs, files));
         let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
-        Ok(Self { identity, agents, models, plugins, schedules, timeouts, protected, key_variables })
+        let (public_url, default_agent) = (config.public_url().map(|url| url.to_string()), config.default_agent().ok());
+        Ok(Self {
+            identity,
+            agents,
+            models,
+            plugins,
+            schedules,
+            webhooks,
+            public_url,
+            default_agent,
+            timeouts,
+            protected,
+            key_variables,
+        })
     }
 
     pub(crate) fn has_budgets(&self) -> bool {
@@ -96,6 +119,7 @@ impl Catalog {
             agents: self.agents.iter().map(|(name, agent)| (name.clone(), agent.models[0].name.clone())).collect(),
             takes_work,
             child_block_grace: self.timeouts.child_block_grace,
+            webhooks: self.webhooks.iter().map(|(name, webhook)| (name.clone(), webhook.topics.clone())).collect(),
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Model {
     /// Marks its opaque data. A name that the operator points at another model gets another.
     pub(crate) tag: String,
     pub(super) credential: Option<Credential>,
-    endpoint: Option<Arc<Endpoint>>,
+    pub(crate) endpoint: Option<Arc<Endpoint>>,
     options: Map<String, Value>,
 }
 
@@ -69,7 +69,13 @@ impl Model {
             max_retries: table.max_retries.unwrap_or(DEFAULT_RETRIES),
             fallback: table.fallback.iter().map(fallback).collect::<Result<_, _>>()?,
             tag: format!("{name}/{}/{}", table.provider.get_ref(), table.model),
-            credential: Credential::resolve(&table.api_key_env, &table.api_key_file, &table.api_key_command, config)?,
+            credential: Credential::resolve(
+                "api_key",
+                &table.api_key_env,
+                &table.api_key_file,
+                &table.api_key_command,
+                config,
+            )?,
             endpoint: endpoint.transpose()?,
             options: table.options.clone(),
         })

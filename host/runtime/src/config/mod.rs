@@ -33,6 +33,12 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
     toml::from_str(text).map_err(|error| source().syntax_error(&error))
 }
 
+/// Whether a name is fit for ids and for models' tool names.
+pub(crate) fn is_plain_name(name: &str, max_bytes: usize) -> bool {
+    (1..=max_bytes).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
 /// The user's own directory for Tidewell's config.
 pub fn default_config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("tidewell"))
@@ -112,7 +118,7 @@ impl Config {
 
     /// The address at which clients reach the server through a proxy.
     pub fn public_url(&self) -> Option<http::Uri> {
-        self.file.server.public_url.clone()
+        self.file.server.public_url.clone().map(|url| url.0)
     }
 
     /// How long a client may read nothing of what is sent to it.
@@ -121,9 +127,19 @@ impl Config {
     }
 
     /// The agent to use when none is named: `default`, or else the only one that the config has.
-    pub fn default_agent(&self) -> Option<&str> {
-        let own: Vec<_> = self.file.agents.keys().filter(|name| !self.is_builtin_demo(name)).collect();
-        own.iter().find(|name| **name == "default" || own.len() == 1).map(|name| name.as_str())
+    pub fn default_agent(&self) -> Result<String, ConfigError> {
+        let own: Vec<_> =
+            self.file.agents.keys().map(String::as_str).filter(|name| !self.is_builtin_demo(name)).collect();
+        match own[..] {
+            [] => Err(ConfigError(
+                "no agent is set up. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL, \
+                 name a config with --config, or try --agent demo."
+                    .into(),
+            )),
+            [only] => Ok(only.into()),
+            _ if own.contains(&"default") => Ok("default".into()),
+            _ => Err(ConfigError(format!("there is no agent `default`. Choose one with --agent: {}.", own.join(", ")))),
+        }
     }
 
     /// Whether this agent is the built-in demo, whose replies are scripted.

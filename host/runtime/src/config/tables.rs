@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tidewell_core::{Approval, Price};
+use tidewell_core::{Approval, Price, Topic};
 use toml::Spanned;
 
 #[derive(Debug, Default, Deserialize)]
@@ -19,6 +19,7 @@ pub(crate) struct File {
     pub(crate) plugins: BTreeMap<Spanned<String>, Plugin>,
     pub(crate) mcp: BTreeMap<Spanned<String>, Mcp>,
     pub(crate) schedules: BTreeMap<String, Schedule>,
+    pub(crate) webhooks: BTreeMap<Spanned<String>, Webhook>,
     pub(crate) server: Server,
     pub(crate) timeouts: Timeouts,
 }
@@ -108,7 +109,7 @@ pub(crate) struct Mcp {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) pass_env: Vec<String>,
     pub(crate) cwd: Option<PathBuf>,
-    pub(crate) url: Option<Spanned<String>>,
+    pub(crate) url: Option<WebUrl>,
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
     pub(crate) api_key_env: Option<Spanned<String>>,
     pub(crate) api_key_file: Option<Spanned<PathBuf>>,
@@ -131,11 +132,24 @@ pub(crate) struct Schedule {
     pub(crate) every: Option<Duration>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Webhook {
+    pub(crate) url: WebUrl,
+    pub(crate) events: Option<Vec<Topic>>,
+    pub(crate) secret_env: Option<Spanned<String>>,
+    pub(crate) secret_file: Option<Spanned<PathBuf>>,
+    pub(crate) secret_command: Option<Spanned<CommandLine>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct WebUrl(pub(crate) http::Uri);
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Server {
-    #[serde(deserialize_with = "web_url")]
-    pub(super) public_url: Option<http::Uri>,
+    pub(super) public_url: Option<WebUrl>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -236,10 +250,11 @@ fn some_period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Opti
     period(deserializer).map(Some)
 }
 
-fn web_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<http::Uri>, D::Error> {
-    let url = String::deserialize(deserializer)?.parse::<http::Uri>().ok();
-    match url.filter(|url| matches!(url.scheme_str(), Some("http" | "https"))) {
-        None => Err(serde::de::Error::custom("expected a URL such as https://agents.example.com")),
-        url => Ok(url),
+impl TryFrom<String> for WebUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = text.parse::<http::Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        url.map(Self).ok_or("expected a URL such as https://agents.example.com")
     }
 }

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use super::client::{Caller, Client, Line};
 use super::process::Process;
 use super::{Address, Server, Web};
+use crate::error::root_cause;
 
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 const MAX_TOOL_PAGES: usize = 100;
@@ -234,9 +235,4 @@ async fn with_last_words(why: String, process: &Option<Process>) -> String {
         words if words.is_empty() => why,
         words => format!("{why}. It last printed: {words:?}"),
     }
-}
-
-/// The outer errors name rmcp's own types.
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -14,7 +14,7 @@ const MAX_UNSTORED_BYTES: usize = 64 << 20;
 /// The fingerprint of a call's arguments, its time in microseconds, and what came of it. A call's first entry also
 /// describes it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry(Fingerprint, i64, Recorded, #[serde(default, skip_serializing_if = "String::is_empty")] String);
+pub(crate) struct Entry(Fingerprint, i64, Recorded, #[serde(default, skip_serializing_if = "String::is_empty")] String);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +35,8 @@ pub(super) enum Recorded {
     Asked,
     /// The harness ended the turn itself.
     Returned,
+    /// For people. The harness never saw it, so a replay passes over it.
+    ModelCall(Box<ModelCall>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,12 +95,18 @@ pub(super) fn ending(result: &Result<(), Failure>) -> (Fingerprint, String) {
     }
 }
 
+pub(crate) fn model_calls(entries: Vec<Entry>) -> Vec<ModelCall> {
+    let call = |entry: Entry| if let Recorded::ModelCall(call) = entry.2 { Some(*call) } else { None };
+    entries.into_iter().filter_map(call).collect()
+}
+
 pub(super) fn diverged() -> Halt {
     divergence().into()
 }
 
 impl Journal {
-    pub(super) fn new(entries: Vec<Entry>) -> Self {
+    pub(super) fn new(mut entries: Vec<Entry>) -> Self {
+        entries.retain(|entry| !matches!(entry.2, Recorded::ModelCall(_)));
         let (unstored, step) = Default::default();
         let (entries, to_replay) = (entries.len(), entries.into_iter());
         Self { entries, to_replay, unstored, now: 0, step, replayed: 0, is_sealed: false, divergence: None }
@@ -177,9 +185,17 @@ impl Journal {
             return Err(Failure::new(FailureCode::PluginOutputLimit, message).into());
         }
         self.now = self.now.max(time.as_microsecond());
-        self.unstored.push(if self.unstored.is_empty() { b'[' } else { b',' });
-        serde_json::to_writer(&mut self.unstored, &Entry(call, self.now, what, step)).expect("entries serialize");
+        self.append(&Entry(call, self.now, what, step));
         Ok(())
+    }
+
+    pub(super) fn note_model_call(&mut self, call: ModelCall) {
+        self.append(&Entry(Fingerprint(0), 0, Recorded::ModelCall(Box::new(call)), String::new()));
+    }
+
+    fn append(&mut self, entry: &Entry) {
+        self.unstored.push(if self.unstored.is_empty() { b'[' } else { b',' });
+        serde_json::to_writer(&mut self.unstored, entry).expect("entries serialize");
     }
 
     pub(super) fn take_chunk(&mut self) -> Option<Arc<str>> {

@@ -30,6 +30,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 pub use journal::Divergence;
+pub(crate) use journal::model_calls;
 use journal::{Journal, Recorded};
 pub use replay::TurnReplay;
 use signals::Signals;
@@ -159,8 +160,8 @@ impl Runner {
     /// Keys, grants and policy are never pinned, so each model call and tool call goes by the config as it is now.
     fn take_up_config(&mut self) {
         self.catalog = self.host.catalog();
-        if let Some(agent) = self.catalog.agents.get(&self.session.profile.agent) {
-            self.agent = agent.clone();
+        if let Some(agent) = self.host.agent_of(&self.session, &self.catalog) {
+            self.agent = agent;
         }
     }
 

@@ -71,12 +71,14 @@ impl Runner {
     ) -> Run<Result<Reply, (Failure, Option<Duration>)>> {
         let mut call =
             or_fail!(self.start_model_call(model, request, repair).await?.map_err(|failure| (failure, None)));
-        let mut assembly = Assembly::default();
+        let (mut assembly, started) = (Assembly::default(), self.host.now());
         let streamed = self.stream_reply(&mut call, model, !request.hidden, &mut assembly).await;
         // Tokens are spent however the call ends.
         let input = || estimate_tokens(&request.messages) + if request.history { self.tokens() } else { 0 };
         let charge = budget::charge(model, &assembly, input);
         self.draft.charge(charge);
+        let (name, ended) = (model.name.clone(), self.host.now());
+        self.journal.note_model_call(ModelCall { model: name, started, ended, usage: charge.usage });
         let failure = match streamed? {
             Ok(stop) => {
                 let message = Message { role: Role::Assistant, blocks: assembly.blocks };

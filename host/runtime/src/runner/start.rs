@@ -61,7 +61,7 @@ impl Runner {
         inbox: watch::Receiver<Inbox>,
     ) -> Option<Self> {
         let catalog = host.catalog();
-        let agent = catalog.agents.get(&session.profile.agent)?.clone();
+        let agent = host.agent_of(&session, &catalog)?;
         Some(Self {
             signals: Signals::new(inbox, catalog.timeouts.turn_idle),
             setup: agent.setup.clone(),

@@ -61,6 +61,11 @@ impl Endpoint {
         Ok(Self { base_url, uri, host_header, key_header: None, idle: Mutex::default() })
     }
 
+    /// The scheme, host and port, which are all that its provider may reach.
+    pub fn origin(&self) -> String {
+        self.base_url.split_inclusive('/').take(3).collect::<String>().trim_end_matches('/').into()
+    }
+
     pub(crate) fn base_url(&self) -> &str {
         &self.base_url
     }

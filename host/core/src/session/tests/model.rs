@@ -109,6 +109,7 @@ impl Model {
             agents,
             takes_work: true,
             child_block_grace: Duration::from_secs(100),
+            webhooks: Default::default(),
         };
         let profile = Profile {
             agent: "a".into(),
@@ -116,6 +117,7 @@ impl Model {
             ledger: None,
             title: None,
             workspace: "/".into(),
+            cwd: None,
             config,
             client_tools: vec![],
             created: now,

@@ -1,0 +1,38 @@
+use axum::extract::State;
+use axum::http::StatusCode;
+use tidewell_core::{Answer, Elicitation, ElicitationId, SessionId};
+use tidewell_runtime::{Host, Page};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Paging, Reply, execute, page_size, reply};
+use crate::command::{Answered, Answering, Command};
+use crate::extract::{Body, Path, Query};
+
+pub(super) fn routes() -> OpenApiRouter<Host> {
+    OpenApiRouter::default().routes(routes!(list_elicitations)).routes(routes!(answer))
+}
+
+/// List everything that waits for an answer
+#[utoipa::path(
+    get, path = "/v1/elicitations", tag = "elicitations",
+    params(Paging),
+    responses((status = OK, description = "Oldest session first", body = inline(Page<Elicitation, ElicitationId>))),
+)]
+async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging>) -> Reply {
+    reply(StatusCode::OK, host.elicitations(page.after.map(Into::into), page_size(page.limit)).await?)
+}
+
+/// Answer an elicitation of a session, or of one of its descendants
+#[utoipa::path(
+    post, path = "/v1/sessions/{id}/elicitations/{elicitation}", tag = "elicitations",
+    request_body = Answer,
+    responses((status = OK, description = "It is stored", body = Answered)),
+)]
+async fn answer(
+    State(host): State<Host>,
+    Path((id, elicitation)): Path<(SessionId, ElicitationId)>,
+    Body(answer): Body<Answer>,
+) -> Reply {
+    execute(&host, &id, Command::Answer(Answering { elicitation, answer })).await
+}

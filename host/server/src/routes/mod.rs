@@ -1,0 +1,103 @@
+//! The routes. Each handler declares its own path and replies, and the OpenAPI document is made from those.
+
+mod elicitations;
+mod inventory;
+mod messages;
+mod operations;
+mod schedules;
+mod sessions;
+
+use axum::extract::State;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use tidewell_core::SessionId;
+use tidewell_runtime::{Error, Host};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::command::Command;
+use crate::error::ApiError;
+use crate::{console, markdown, openapi};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+type Reply = Result<Response, ApiError>;
+
+#[derive(Deserialize, IntoParams)]
+struct Paging {
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// At most this many, up to 1,000.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+struct LogPaging {
+    /// Only events with a higher `seq`.
+    after: Option<u64>,
+    /// At most this many, up to 1,000.
+    limit: Option<usize>,
+}
+
+/// A list that is never long enough to need pages.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct List<T> {
+    pub(crate) data: Vec<T>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+pub(crate) fn api() -> OpenApiRouter<Host> {
+    OpenApiRouter::default()
+        .routes(routes!(health))
+        .merge(sessions::routes())
+        .merge(messages::routes())
+        .merge(elicitations::routes())
+        .merge(inventory::routes())
+        .merge(schedules::routes())
+        .merge(operations::routes())
+        .routes(routes!(markdown::parse_markdown))
+}
+
+pub(crate) fn router(host: Host) -> Router {
+    Router::from(api())
+        .route(openapi::PATH, get(async || Json(openapi::document())))
+        .route("/", get(console::serve))
+        .route("/console/{*file}", get(console::serve))
+        .fallback(async |uri: Uri| ApiError::no_route(&uri))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            let message = format!("{} does not take {method}", uri.path());
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+        })
+        .with_state(host)
+}
+
+fn reply(status: StatusCode, body: impl Serialize) -> Reply {
+    Ok((status, Json(body)).into_response())
+}
+
+async fn execute(host: &Host, session: &SessionId, command: Command) -> Reply {
+    let (status, body) = command.execute(host, session).await?;
+    reply(status, body)
+}
+
+fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)
+}
+
+/// Check that turns can run
+#[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, description = "They can", body = Health)))]
+async fn health(State(host): State<Host>) -> Reply {
+    match host.is_ready() {
+        true => reply(StatusCode::OK, Health { status: "ok" }),
+        false => Err(Error::Unavailable("the server is shutting down".into()).into()),
+    }
+}
