@@ -60,7 +60,7 @@ async function editor(t, { start, workspace: cwd }, { forms = true, words = [] }
 
 test("a prompt streams, and its session is listed, loaded and deleted", async (t) => {
   const rest = latch();
-  const its = await world(t, AGENT, async (wire) => (wire.text("High at noon. "), await rest, wire.say("Low at six.")));
+  const its = await world(t, AGENT, async (wire) => (wire.text("High at noon. Low"), await rest, wire.say(" at six.")));
   const first = await editor(t, its);
   assert.deepEqual([first.hello.protocolVersion, first.hello.agentCapabilities.loadSession], [1, true]);
   const sessionId = await first.create();
@@ -138,7 +138,7 @@ test("tool calls are reported, and permission is asked, denied and remembered", 
 });
 
 test("a cancel ends a stream or a permission request, and the session goes on", async (t) => {
-  const its = await world(t, AGENT, (wire) => (wire.prompt === "Hang" ? wire.text("Thinking. ") : wire.obey()));
+  const its = await world(t, AGENT, (wire) => (wire.prompt === "Hang" ? wire.text("Thinking. And") : wire.obey()));
   const zed = await editor(t, its);
   const sessionId = await zed.create();
   let ending = zed.prompt(sessionId, "Hang");

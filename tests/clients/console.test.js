@@ -57,9 +57,9 @@ test("the printed link signs in, and a wrong token is explained", async (t) => {
 test("a reply streams, and is shown as Markdown", async (t) => {
   const rest = latch();
   const { page, begin } = await chat(t, AGENT, async (wire) => {
-    wire.text("The tide is **high** today.\n\n");
+    wire.text("The tide is **high** today.\n\nSee the table");
     await rest;
-    wire.say("| Port | Metres |\n|---|--:|\n| Cádiz | 3.1 |\n\n- [a chart](https://example.com/chart)\n");
+    wire.say(":\n\n| Port | Metres |\n|---|--:|\n| Cádiz | 3.1 |\n\n- [a chart](https://example.com/chart)\n");
   });
   await begin("How is the tide?");
   await page.locator(".prose strong", { hasText: "high" }).waitFor();
@@ -117,7 +117,7 @@ test("a form is drawn from its schema", async (t) => {
   const { page, begin, requests } = await chat(t, `${AGENT}tools = ["harbour__*"]\n[mcp.harbour]\ncommand = ${server}`);
   await begin(call("harbour__book", {}));
   await press(page, "Allow");
-  await page.getByLabel("Port").fill("Vigo");
+  await page.getByRole("textbox", { name: "Port" }).fill("Vigo");
   await page.getByLabel("berth").fill("7");
   await page.getByLabel("tide").selectOption("low");
   await page.getByLabel("mate").check();
@@ -132,8 +132,8 @@ test("no text is lost or doubled across kill -9", async (t) => {
   let calls = 0;
   const { server, serve, page, begin } = await chat(t, AGENT, (wire) => {
     if (wire.prompt !== "First") return wire.obey();
-    wire.text("The tide turns at six. ");
-    if (++calls > 1) wire.say("Then it ebbs.");
+    wire.text("The tide turns at six. Then");
+    if (++calls > 1) wire.say(" it ebbs.");
   });
   await begin("First");
   await see(page, "The tide turns at six.");
@@ -159,7 +159,7 @@ test("messages queue, steer and are removed, and Stop pauses the queue", async (
   const held = latch();
   const { page, begin } = await chat(t, AGENT, async (wire) => {
     if (wire.prompt === "Hold") return held.then(() => wire.call("list_files", {}));
-    return wire.prompt === "Hang" ? wire.text("Waiting. ") : wire.obey();
+    return wire.prompt === "Hang" ? wire.text("Waiting. And") : wire.obey();
   });
   await begin("Hold");
   await page.getByRole("button", { name: "Queue" }).waitFor();
@@ -259,13 +259,11 @@ test("markup stays text, and nothing is fetched from elsewhere", async (t) => {
   const markup = `<img src=${elsewhere}/tag onerror=window.ran=1><script>window.ran=1</script>`;
   const [name, gate] = [
     JSON.stringify(markup),
-    fs
-      .readdirSync(path.join(REPOSITORY, "target"), { recursive: true })
-      .find((file) => file.endsWith("guest/evidence.wasm")),
+    path.join(REPOSITORY, "target/guests/wasm32-wasip2/guest/evidence.wasm"),
   ];
-  const config = `${AGENT}gates = [${name}]\ngate_repairs = 0\n[plugins.${name}]\npath = ${JSON.stringify(path.join(REPOSITORY, "target", gate))}
+  const config = `${AGENT}gates = [${name}]\ngate_repairs = 0\n[plugins.${name}]\npath = ${JSON.stringify(gate)}
     [schedules.${name}]\nagent = "default"\ncron = "0 3 1 1 *"\nprompt = "Report"`;
-  const answer = `${markup}\n\nInline ${markup} ![pixel](${elsewhere}/pixel.png) [run](javascript:window.ran=1) [api](/v1/sessions)\n\nAll 12 tests pass.`;
+  const answer = `<div>${markup}\n\nInline ${markup} ![pixel](${elsewhere}/pixel.png) [run](javascript:window.ran=1) [api](/v1/sessions)\n\nAll 12 tests pass.`;
   const { server, page, workspace } = await chat(t, config, (wire) =>
     [
       () => wire.call("read_file", { path: "page.html" }),

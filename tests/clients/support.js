@@ -39,6 +39,14 @@ export function latch() {
   return Object.assign(new Promise((resolve) => (open = resolve)), { open });
 }
 
+/** For scripts, which have no test to clean up after them. */
+export async function outsideTest(work) {
+  const chores = [];
+  await work({ after: (chore) => chores.unshift(chore) }).finally(async () => {
+    for (const chore of chores) await chore();
+  });
+}
+
 /** An HTTP server on loopback that ends with the test. */
 export async function listen(t, handle) {
   const server = http.createServer(handle).listen(0, "127.0.0.1");

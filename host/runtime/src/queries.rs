@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::{Host, Result, runner};
 
 /// Part of a list.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Page<T, Cursor> {
     /// The items.
     pub data: Vec<T>,

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::error::ApiError;
 use crate::extract::Body;
+use crate::openapi::lists::Parsed;
 use crate::routes::List;
 
 const MAX_TEXTS: usize = 1000;
@@ -42,7 +43,7 @@ pub(crate) enum Step {
 #[utoipa::path(
     post, path = "/v1/markdown", tag = "server",
     request_body = Texts,
-    responses((status = OK, description = "The steps for each text", body = inline(List<Vec<Step>>))),
+    responses((status = OK, description = "The steps for each text", body = Parsed)),
 )]
 pub(crate) async fn parse_markdown(Body(Texts { texts }): Body<Texts>) -> Result<Json<List<Vec<Step>>>, ApiError> {
     if texts.len() > MAX_TEXTS {

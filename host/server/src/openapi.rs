@@ -1,8 +1,9 @@
 //! The OpenAPI document: what the routes declare, and what holds for all of them.
 
-use utoipa::OpenApi;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::{OpenApi, PartialSchema};
 
 use crate::error::Refusal;
 use crate::routes;
@@ -41,7 +42,13 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         let response = ResponseBuilder::new().description(description).content("application/json", body);
         components.responses.insert(name.into(), response.into());
     }
-    for path in document.paths.paths.values_mut() {
+    for (template, path) in &mut document.paths.paths {
+        let names = template.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameter = |name| {
+            let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
+            parameter.required(Required::True).schema(Some(String::schema())).build().into()
+        };
+        path.parameters = Some(names.map(parameter).collect::<Vec<_>>()).filter(|all| !all.is_empty());
         for (operation, changes) in [(&mut path.get, false), (&mut path.post, true), (&mut path.delete, true)] {
             let met = REFUSALS.iter().filter(|(_, _, only_changes, _)| changes || !only_changes);
             let met = met.map(|(status, name, ..)| (status.to_string(), RefOr::Ref(Ref::from_response_name(*name))));
@@ -49,4 +56,39 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         }
     }
     document
+}
+
+/// The shapes of `Page` and `List` for each kind of item. Utoipa would copy the item's schema into a generic one's,
+/// and generated clients would get a type for each copy.
+#[expect(dead_code, reason = "only their schemas are used")]
+pub(crate) mod lists {
+    use tidewell_core::*;
+    use tidewell_runtime::{AgentStatus, ScheduleStatus, Snapshot};
+
+    use crate::markdown::Step;
+
+    macro_rules! lists {
+        ($($name:ident { data: [$($item:tt)+] $(, next: $cursor:ident)? })*) => {$(
+            #[derive(utoipa::ToSchema)]
+            pub(crate) struct $name {
+                data: Vec<$($item)+>,
+                $(
+                    /// What to pass as `after` for the rest, if there is more.
+                    #[schema(nullable = false)]
+                    next: Option<$cursor>,
+                )?
+            }
+        )*};
+    }
+
+    lists! {
+        Agents { data: [AgentStatus] }
+        Elicitations { data: [Elicitation], next: ElicitationId }
+        Events { data: [Event], next: u64 }
+        ModelCalls { data: [ModelCall] }
+        Operations { data: [Operation], next: OperationId }
+        Parsed { data: [Vec<Step>] }
+        Schedules { data: [ScheduleStatus] }
+        Sessions { data: [Snapshot], next: SessionId }
+    }
 }

@@ -9,7 +9,7 @@ import { field } from "./form.js";
 import { pill, problem } from "./page.js";
 
 /** @import { Answer, Elicitation, Snapshot } from "api" */
-/** @typedef {(answer: () => Answer) => void} Respond */
+/** @typedef {(answer: () => Answer) => Promise<void>} Respond */
 
 const KINDS = { approval: "Approval", question: "Question", form: "Form", tool: "Tool result" };
 
@@ -54,8 +54,12 @@ export function elicitationCard(open, shownIn) {
   return card;
 }
 
-/** @param {string} label @param {() => void} click @param {string} [style] */
-const button = (label, click, style) => h("button", { type: "button", class: style, click }, label);
+/**
+ * The second half of a double click could land on the card that takes this one's place.
+ * @param {string} label @param {() => void} press @param {string} [style]
+ */
+const button = (label, press, style) =>
+  h("button", { type: "button", class: style, click: (event) => event.detail < 2 && press() }, label);
 
 /** @param {Elicitation} open @param {Respond} respond @param {HTMLFormElement} form */
 function approval({ id, message, tool, diff: changes }, respond, form) {

@@ -19,7 +19,7 @@ export function gateNote({ gate, status, removed, evidence }, calls) {
     escalated: "called in a stronger model",
   }[status];
   const reasons = removed.map(({ kind, reason }) =>
-    h("li", {}, icon("cross"), h("span", {}, h("strong", {}, words(kind)), ` ${reason}`)),
+    h("li", {}, icon("cross"), h("span", {}, "Removed a claim about ", h("strong", {}, words(kind)), `: ${reason}`)),
   );
   const receipts = evidence.map((id) => h("li", { class: "receipt" }, icon("check"), receipt(id, calls.get(id))));
   return h(
@@ -32,7 +32,7 @@ export function gateNote({ gate, status, removed, evidence }, calls) {
 
 /** @param {string} id @param {ToolCall | undefined} call */
 function receipt(id, call) {
-  if (!call) return h("span", {}, `Evidence: the earlier call ${id}`);
+  if (!call) return h("span", {}, `Evidence for what stayed: the earlier call ${id}`);
   const reveal = () => {
     call.element.open = true;
     call.element.querySelector("summary")?.focus();
@@ -40,7 +40,7 @@ function receipt(id, call) {
   return h(
     "span",
     { class: "line" },
-    "Evidence: ",
+    "Evidence for what stayed: ",
     h("button", { class: "link mono", click: reveal }, `${call.name} ${subject(call.given)}`),
   );
 }

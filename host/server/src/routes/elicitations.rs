@@ -1,13 +1,14 @@
 use axum::extract::State;
 use axum::http::StatusCode;
-use tidewell_core::{Answer, Elicitation, ElicitationId, SessionId};
-use tidewell_runtime::{Host, Page};
+use tidewell_core::{Answer, ElicitationId, SessionId};
+use tidewell_runtime::Host;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Paging, Reply, execute, page_size, reply};
 use crate::command::{Answered, Answering, Command};
 use crate::extract::{Body, Path, Query};
+use crate::openapi::lists::Elicitations;
 
 pub(super) fn routes() -> OpenApiRouter<Host> {
     OpenApiRouter::default().routes(routes!(list_elicitations)).routes(routes!(answer))
@@ -17,7 +18,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
 #[utoipa::path(
     get, path = "/v1/elicitations", tag = "elicitations",
     params(Paging),
-    responses((status = OK, description = "Oldest session first", body = inline(Page<Elicitation, ElicitationId>))),
+    responses((status = OK, description = "Oldest session first", body = Elicitations)),
 )]
 async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging>) -> Reply {
     reply(StatusCode::OK, host.elicitations(page.after.map(Into::into), page_size(page.limit)).await?)

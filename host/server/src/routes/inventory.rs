@@ -1,10 +1,11 @@
 use axum::extract::State;
 use axum::http::StatusCode;
-use tidewell_runtime::{AgentStatus, Host, Plugins};
+use tidewell_runtime::{Host, Plugins};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{List, Reply, reply};
+use crate::openapi::lists::Agents;
 
 pub(super) fn routes() -> OpenApiRouter<Host> {
     OpenApiRouter::default().routes(routes!(list_agents)).routes(routes!(list_plugins))
@@ -13,7 +14,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
 /// List the agents
 #[utoipa::path(
     get, path = "/v1/agents", tag = "server",
-    responses((status = OK, description = "By name", body = inline(List<AgentStatus>))),
+    responses((status = OK, description = "By name", body = Agents)),
 )]
 async fn list_agents(State(host): State<Host>) -> Reply {
     reply(StatusCode::OK, List { data: host.agents() })

@@ -3,8 +3,8 @@ use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
-use tidewell_core::{Event, Input, MessageId, Mode, SessionId, Submission};
-use tidewell_runtime::{Accepted, Host, Page};
+use tidewell_core::{Input, MessageId, Mode, SessionId, Submission};
+use tidewell_runtime::{Accepted, Host};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -13,6 +13,7 @@ use super::{LogPaging, MAX_PAGE, Reply, execute, page_size, reply};
 use crate::command::{Cancellation, Command};
 use crate::error::ApiError;
 use crate::extract::{Body, Path, Query};
+use crate::openapi::lists::Events;
 use crate::{sse, websocket};
 
 #[derive(Deserialize, ToSchema)]
@@ -72,7 +73,7 @@ async fn send_message(
     params(LogPaging, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Takes the place of `after`")),
     responses((
         status = OK, description = "In order",
-        content((inline(Page<Event, u64>) = "application/json"), ("text/event-stream")),
+        content((Events = "application/json"), ("text/event-stream")),
     )),
 )]
 async fn list_events(

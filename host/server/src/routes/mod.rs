@@ -29,6 +29,7 @@ const MAX_PAGE: usize = 1000;
 type Reply = Result<Response, ApiError>;
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct Paging {
     /// The `next` of the page before.
     after: Option<String>,
@@ -37,6 +38,7 @@ struct Paging {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct LogPaging {
     /// Only events with a higher `seq`.
     after: Option<u64>,
@@ -45,7 +47,7 @@ struct LogPaging {
 }
 
 /// A list that is never long enough to need pages.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 pub(crate) struct List<T> {
     pub(crate) data: Vec<T>,
 }

@@ -2,16 +2,18 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
-use tidewell_core::{Operation, OperationId, OperationStatus};
-use tidewell_runtime::{Host, OperationFilter, Page};
+use tidewell_core::{OperationId, OperationStatus};
+use tidewell_runtime::{Host, OperationFilter};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Paging, Reply, page_size, reply};
 use crate::extract::{Path, Query};
+use crate::openapi::lists::Operations;
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct ByStatus {
     /// Only those that stand so.
     status: Option<OperationStatus>,
@@ -25,7 +27,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
 #[utoipa::path(
     get, path = "/v1/operations", tag = "operations",
     params(Paging, ByStatus),
-    responses((status = OK, description = "Oldest session first", body = inline(Page<Operation, OperationId>))),
+    responses((status = OK, description = "Oldest session first", body = Operations)),
 )]
 async fn list_operations(State(host): State<Host>, Query(page): Query<Paging>, Query(by): Query<ByStatus>) -> Reply {
     let filter = OperationFilter { status: by.status, after: page.after.map(Into::into) };

@@ -1,14 +1,15 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
-use tidewell_core::{Event, SessionId};
-use tidewell_runtime::{Host, Page, ScheduleStatus};
+use tidewell_core::SessionId;
+use tidewell_runtime::Host;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{List, LogPaging, Reply, page_size, reply};
 use crate::extract::{Path, Query};
+use crate::openapi::lists::{Events, Schedules};
 
 #[derive(Serialize, ToSchema)]
 struct Fired {
@@ -25,7 +26,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
 /// List the schedules
 #[utoipa::path(
     get, path = "/v1/schedules", tag = "schedules",
-    responses((status = OK, description = "By name", body = inline(List<ScheduleStatus>))),
+    responses((status = OK, description = "By name", body = Schedules)),
 )]
 async fn list_schedules(State(host): State<Host>) -> Reply {
     reply(StatusCode::OK, List { data: host.schedules().await? })
@@ -44,7 +45,7 @@ async fn run_schedule(State(host): State<Host>, Path(name): Path<String>) -> Rep
 #[utoipa::path(
     get, path = "/v1/schedules/{name}/history", tag = "schedules",
     params(LogPaging),
-    responses((status = OK, description = "Oldest first", body = inline(Page<Event, u64>))),
+    responses((status = OK, description = "Oldest first", body = Events)),
 )]
 async fn schedule_history(State(host): State<Host>, Path(name): Path<String>, Query(page): Query<LogPaging>) -> Reply {
     reply(StatusCode::OK, host.schedule_history(&name, page.after.unwrap_or(0), page_size(page.limit)).await?)

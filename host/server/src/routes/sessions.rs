@@ -2,16 +2,18 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use tidewell_core::{ModelCall, SessionId, TurnId};
-use tidewell_runtime::{ExportFormat, Host, NewFork, NewSession, Page, SessionFilter, Snapshot};
+use tidewell_core::{SessionId, TurnId};
+use tidewell_runtime::{ExportFormat, Host, NewFork, NewSession, SessionFilter, Snapshot};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{List, Paging, Reply, page_size, reply};
 use crate::extract::{Body, Path, Query};
+use crate::openapi::lists::{ModelCalls, Sessions};
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct Among {
     /// Leave out sub-agents' sessions.
     #[serde(default)]
@@ -19,6 +21,7 @@ struct Among {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct InFormat {
     #[serde(default)]
     #[param(inline)]
@@ -48,7 +51,7 @@ async fn create_session(State(host): State<Host>, Body(session): Body<NewSession
 #[utoipa::path(
     get, path = "/v1/sessions", tag = "sessions",
     params(Paging, Among),
-    responses((status = OK, description = "Newest first", body = inline(Page<Snapshot, SessionId>))),
+    responses((status = OK, description = "Newest first", body = Sessions)),
 )]
 async fn list_sessions(State(host): State<Host>, Query(page): Query<Paging>, Query(among): Query<Among>) -> Reply {
     let filter = SessionFilter { roots: among.roots, after: page.after.map(Into::into), ..SessionFilter::default() };
@@ -103,7 +106,7 @@ async fn export_session(
 /// List a turn's model calls
 #[utoipa::path(
     get, path = "/v1/sessions/{id}/turns/{turn}/model-calls", tag = "sessions",
-    responses((status = OK, description = "Those of its harness, in order", body = inline(List<ModelCall>))),
+    responses((status = OK, description = "Those of its harness, in order", body = ModelCalls)),
 )]
 async fn list_model_calls(State(host): State<Host>, Path((id, turn)): Path<(SessionId, TurnId)>) -> Reply {
     reply(StatusCode::OK, List { data: host.model_calls(&id, turn).await? })
