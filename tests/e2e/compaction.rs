@@ -25,7 +25,7 @@ fn narrow(config: &str, limit: usize) -> World {
 }
 
 fn count(world: &World, sql: &str) -> u32 {
-    world.database().query_row(sql, [], |row| row.get(0)).unwrap()
+    world.sql(&format!("SELECT CAST(({sql}) AS TEXT)"))[0].parse().unwrap()
 }
 
 #[test]

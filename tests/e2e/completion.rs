@@ -59,7 +59,7 @@ fn only_the_repair_sees_the_rejected_draft_and_its_answer_supersedes_it() {
     let sees_draft: Vec<_> =
         world.model.requests().iter().map(|request| request.to_string().contains("flair")).collect();
     assert_eq!(sees_draft, [false, true, false]);
-    assert!(!String::from_utf8_lossy(&std::fs::read(world.path("data/tidewell.db")).unwrap()).contains("flair"));
+    assert!(!world.stored().contains("flair"));
 }
 
 #[test]

@@ -71,7 +71,8 @@ fn it_reaches_only_the_workspace_its_own_tmp_and_its_own_loopback() {
 fn it_cannot_read_or_replace_the_config_data_or_keys_that_lie_in_the_workspace() {
     let world = World::new(&format!(
         "{ALLOW}agents.f.workspace = '.'\nmodels.other = {{ provider = 'scripted', api_key_file = 'home/key' }}"
-    ));
+    ))
+    .on_sqlite();
     fs::write(world.path("home/key"), "hush-hush").unwrap();
     let config = fs::read(world.path("config.toml")).unwrap();
     let server = world.serve();

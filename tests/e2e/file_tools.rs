@@ -82,7 +82,8 @@ fn no_path_or_link_leads_out_of_the_workspace() {
 #[test]
 fn the_config_data_and_keys_are_out_of_reach_even_inside_the_workspace() {
     let world =
-        World::new("agents.f.workspace = '.'\nmodels.other = { provider = 'scripted', api_key_file = 'key.txt' }");
+        World::new("agents.f.workspace = '.'\nmodels.other = { provider = 'scripted', api_key_file = 'key.txt' }")
+            .on_sqlite();
     fs::write(world.path("key.txt"), "hush-hush").unwrap();
     fs::hard_link(world.path("key.txt"), world.path("twin.txt")).unwrap();
     symlink("config.toml", world.path("alias")).unwrap();

@@ -46,7 +46,8 @@ fn receipts(case: &Value, turn: &str) -> Vec<Value> {
 fn score(file: &str, drops_wanted: usize, keeps_wanted: usize) {
     let answer = Arc::new(Mutex::new(String::new()));
     let current = answer.clone();
-    let world = World::with_model("agents.a.gate_repairs = 0", move |wire| wire.say(&current.lock().unwrap()));
+    let world =
+        World::with_model("agents.a.gate_repairs = 0", move |wire| wire.say(&current.lock().unwrap())).on_sqlite();
     let (server, database) = (world.serve(), world.database());
     let cases =
         std::fs::read_to_string(format!("{}/../../tests/gate-cases/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();

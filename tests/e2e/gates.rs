@@ -29,7 +29,7 @@ fn a_removed_claim_reaches_no_delta_event_row_or_later_request() {
     );
 
     assert_eq!(session.turn("Did you?").answer(), "Yes, I wrote real.md earlier.");
-    let stored = std::fs::read(world.path("data/tidewell.db-wal")).unwrap();
+    let stored = world.stored().into_bytes();
     let everything = format!("{events} {} {}", world.model.requests()[2], String::from_utf8_lossy(&stored));
     assert!(!everything.contains("flair"));
 }

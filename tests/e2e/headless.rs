@@ -75,7 +75,7 @@ fn a_scheduled_run_pauses_for_an_approval_blocks_overlap_survives_a_kill_and_lea
 #[test]
 fn after_downtime_a_schedule_fires_once_and_one_that_left_the_config_never_does() {
     let config = schedule("every = '1h'", "Report");
-    let world = World::new(&config);
+    let world = World::new(&config).on_sqlite();
     let miss_firings = || {
         let past = "'2020-01-01T00:00:00Z'";
         let sql = format!(

@@ -5,63 +5,6 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
-fn every_route_needs_the_token_and_its_own_host_and_origin() {
-    let world = World::new("server.public_url = 'https://agents.example.com'");
-    let server = world.serve();
-    let session = server.session("a");
-    let routes = [
-        ("GET", "/v1/sessions".into()),
-        ("POST", "/v1/sessions".into()),
-        ("GET", session.path("")),
-        ("DELETE", session.path("")),
-        ("POST", session.path("/messages")),
-        ("GET", session.path("/events")),
-        ("POST", session.path("/cancel")),
-        ("POST", session.path("/elicitations/x")),
-        ("GET", session.path("/ws")),
-        ("GET", session.path("/queue")),
-        ("DELETE", session.path("/queue/x")),
-        ("POST", session.path("/pause")),
-        ("GET", "/v1/elicitations".into()),
-        ("GET", "/v1/operations".into()),
-        ("GET", "/v1/schedules".into()),
-        ("POST", "/v1/schedules/x/run".into()),
-    ];
-    for (method, path) in &routes {
-        for (header, status, code) in [
-            (("authorization", ""), 401, "unauthorized"),
-            (("authorization", "Bearer wrong"), 401, "unauthorized"),
-            (("host", "rebound.example"), 403, "host_not_allowed"),
-            (("origin", "http://other.example"), 403, "origin_not_allowed"),
-            (("origin", "http://127.0.0.1:1"), 403, "origin_not_allowed"),
-            (("origin", "null"), 403, "origin_not_allowed"),
-        ] {
-            let (got, body) = server.try_request(method, path, &[header], b"").unwrap();
-            assert_eq!((got, &body["error"]["code"]), (status, &json!(code)), "{method} {path} {header:?}");
-        }
-    }
-    for headers in
-        [&[("origin", &*server.url)][..], &[("host", "agents.example.com"), ("origin", "https://agents.example.com")]]
-    {
-        assert_eq!(server.try_request("GET", "/v1/sessions", headers, b"").unwrap().0, 200);
-    }
-    assert_eq!(server.try_request("GET", "/healthz", &[("authorization", "")], b"").unwrap().0, 200);
-}
-
-#[test]
-fn the_first_start_makes_a_token_and_later_ones_keep_it() {
-    let world = World::new("");
-    let serve = || world.serve_with(&[("TIDEWELL_TOKEN", "")]);
-    let first = serve().log();
-    let token = std::fs::read_to_string(world.path("data/token")).unwrap();
-    assert_has(first, &token);
-    let second = serve();
-    let bearer = format!("Bearer {}", token.trim());
-    assert_eq!(second.try_request("GET", "/v1/sessions", &[("authorization", &bearer)], b"").unwrap().0, 200);
-    assert!(!second.log().contains(token.trim()));
-}
-
-#[test]
 fn bad_requests_get_a_4xx_that_names_the_cause_and_store_nothing() {
     let world = World::new("");
     let server = world.serve();
@@ -167,7 +110,8 @@ fn lists_are_paged_and_a_deleted_session_leaves_nothing() {
     assert_eq!(server.try_request("DELETE", &sessions[0].path(""), &[], b"").unwrap().0, 204);
     assert_eq!(stream.rest().outline(), "");
     assert_eq!(server.try_request("GET", &sessions[0].path(""), &[], b"").unwrap().0, 404);
-    let rows =
-        "SELECT (SELECT count(*) FROM events) + (SELECT count(*) FROM history) + (SELECT count(*) FROM operations)";
-    assert_eq!(world.database().query_row(rows, [], |row| row.get(0)), Ok(0));
+    assert_eq!(
+        world.sql("SELECT body FROM events UNION ALL SELECT body FROM history UNION ALL SELECT body FROM operations"),
+        [""; 0]
+    );
 }

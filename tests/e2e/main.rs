@@ -6,13 +6,16 @@ mod support;
 
 mod approvals;
 mod authoring;
+mod backup;
 mod budgets;
+mod cluster;
 mod command_line;
 mod compaction;
 mod completion;
 mod config;
 #[cfg(debug_assertions)]
 mod crash_sweep;
+mod deletion;
 #[cfg(target_os = "linux")]
 mod exec;
 mod file_tools;
@@ -26,7 +29,9 @@ mod install;
 mod mcp;
 mod models;
 mod openapi;
+mod operating;
 mod operations;
+mod overload;
 mod processes;
 mod providers;
 mod questions;
@@ -38,5 +43,6 @@ mod soak;
 mod storage;
 mod subagents;
 mod testkit;
+mod users;
 mod webhooks;
 mod websocket;

@@ -44,7 +44,7 @@ fn a_bad_operation_is_put_off_then_set_aside_fails_its_turn_and_can_be_retried()
     let session = server.session("f");
     session.send("form");
     let form = session.asked();
-    world.database().execute("UPDATE journal SET body = 'rubbish'", []).unwrap();
+    world.sql("UPDATE journal SET body = 'rubbish'");
     session.answer(&form, json!({ "action": "cancel" }));
     assert_eq!(server.session("a").turn("Hi").answer(), "Hello.");
 
@@ -82,7 +82,7 @@ fn a_session_whose_state_cannot_be_read_blocks_neither_start_up_nor_others() {
         session.start("steerable 600000").through("text.delta");
     }
     drop(server);
-    world.database().execute("UPDATE sessions SET state = '{}' WHERE id = ?", [&bad.id]).unwrap();
+    world.sql(&format!("UPDATE sessions SET state = '{{}}' WHERE id = '{}'", bad.id));
 
     let server = world.serve();
     assert_has(&only_operation(&server, |operation| operation["status"] == "failed")["error"], "cannot be used");

@@ -84,7 +84,7 @@ fn a_lease_renews_while_its_holder_lives_and_a_frozen_holder_is_fenced_off() {
 
 #[test]
 fn a_server_with_another_config_stores_the_answer_and_leaves_the_turn_to_the_right_one() {
-    let world = World::new("");
+    let world = World::new("").on_sqlite();
     let paused = world.run(&["run", "--agent", "f", "--json", "form"]).expect(3).json();
     std::fs::copy(world.path("config.toml"), world.path("other.toml")).unwrap();
     let stranger = world.serve_with(&[("TIDEWELL_CONFIG", world.path("other.toml").to_str().unwrap())]);

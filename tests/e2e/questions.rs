@@ -165,7 +165,7 @@ fn sessions_never_see_each_others_questions_and_a_disconnect_moves_no_deadline()
 
 #[test]
 fn a_blank_answer_or_a_failed_commit_leaves_the_question_open() {
-    let world = asking(PATIENT, None);
+    let world = asking(PATIENT, None).on_sqlite();
     let server = world.serve();
     let session = server.session("a");
     let question = ask(&session);

@@ -42,7 +42,7 @@ fn hash_order_clocks_random_numbers_and_sleeps_replay_through_an_upgrade_and_a_c
 
 #[test]
 fn a_harness_that_diverges_fails_with_a_code_that_says_so() {
-    let world = World::new("");
+    let world = World::new("").on_sqlite();
     let server = world.serve();
     let session = server.session("f");
     session.send("observe");

@@ -87,8 +87,7 @@ fn the_host_adds_the_key_and_no_guest_log_event_or_row_gets_it() {
     server.session("a").turn("Hi").assert_failed("model_auth", &format!("<Bearer {blank}>"));
     assert_has(server.session("p").turn("dump").answer(), "own-1");
 
-    let stored =
-        ["data/tidewell.db", "data/tidewell.db-wal"].map(|file| std::fs::read(world.path(file)).unwrap()).concat();
+    let stored = world.stored().into_bytes();
     assert!(!String::from_utf8_lossy(&stored).contains(KEY) && !server.log().contains(KEY));
 }
 

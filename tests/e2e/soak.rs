@@ -55,7 +55,8 @@ fn two_hundred_kills_lose_nothing_and_repeat_nothing() {
             ["exec", { "command": format!("echo {id} >> effects") }],
         ])),
         _ => wire.say("That is all for now."),
-    });
+    })
+    .on_sqlite();
     let mut server = world.serve();
     let sessions = [(); SESSIONS].map(|()| server.session("a"));
     let (current, stop) = (RwLock::new(server.clone()), AtomicBool::new(false));

@@ -39,7 +39,7 @@ fn a_plain_turn_takes_two_commits() {
 
 #[test]
 fn a_database_that_is_damaged_foreign_or_newer_is_refused_untouched() {
-    let world = World::new("");
+    let world = World::new("").on_sqlite();
     world.run(&["run", "--agent", "a", "Hi"]).expect(0);
     let path = world.path("data/tidewell.db");
     let sound = fs::read(&path).unwrap();
@@ -63,7 +63,7 @@ fn one_bad_write_fails_alone() {
     let world = World::new("");
     let server = world.serve();
     let sessions = [(); 8].map(|()| server.session("f"));
-    world.database().execute("INSERT INTO events VALUES (1, 1, NULL, 0, '{}')", []).unwrap();
+    world.sql("INSERT INTO events VALUES (1, 1, NULL, 0, '{}')");
     let send = |session: &Session| session.post("/messages", serde_json::json!({ "content": "echo on" })).0;
     let statuses = std::thread::scope(|scope| {
         sessions.each_ref().map(|it| scope.spawn(move || send(it))).map(|it| it.join().unwrap())

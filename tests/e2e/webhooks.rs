@@ -21,7 +21,10 @@ impl Receiver {
         let server = Model::start(move |wire| {
             let status = answer.load(SeqCst);
             let event = &wire.request;
-            assert_eq!(wire.headers["webhook-id"], format!("{}_{}", event["session"].as_str().unwrap(), event["seq"]));
+            assert_has(
+                &wire.headers["webhook-id"],
+                &format!("{}_{}_", event["session"].as_str().unwrap(), event["seq"]),
+            );
             kept.lock().unwrap().extend((status == 200).then(|| event.clone()));
             wire.respond(status, "location: /elsewhere\r\n", "");
         });
@@ -92,7 +95,7 @@ fn what_a_receiver_refuses_is_kept_across_a_crash_and_sent_in_order() {
 #[test]
 fn a_delivery_that_was_set_aside_follows_the_next_event() {
     let receiver = Receiver::start(500);
-    let world = receiver.world("");
+    let world = receiver.world("").on_sqlite();
     let server = world.serve();
     let session = server.session("a");
     let first = session.turn("One").last()["seq"].clone();

@@ -9,27 +9,30 @@ use super::{Events, World};
 impl World {
     /// Checks the database, and returns each session's log.
     pub(crate) fn audit(&self) -> Vec<Events> {
-        let database = self.database();
-        let texts = |sql: &str| -> Vec<String> {
-            database.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
-        };
-        let json =
-            |sql: &str| -> Vec<Value> { texts(sql).iter().map(|text| serde_json::from_str(text).unwrap()).collect() };
-        assert_eq!(texts("PRAGMA integrity_check"), ["ok"]);
-        assert_eq!(texts("SELECT body FROM operations WHERE status != 'completed'"), [""; 0]);
-
-        let audit_session = |key: &String| {
-            let events =
-                json(&format!("SELECT json_set(body, '$.seq', seq) FROM events WHERE session = {key} ORDER BY seq"));
+        if self.schema.is_none() {
+            assert_eq!(self.sql("PRAGMA integrity_check"), ["ok"]);
+        }
+        assert_eq!(self.sql("SELECT body FROM operations WHERE status != 'completed'"), [""; 0]);
+        let rows = self.sql(
+            "SELECT line FROM (
+                 SELECT key AS session, 0 AS part, 0 AS place, '[0, 0, {}]' AS line FROM sessions
+                 UNION ALL SELECT session, 1, seq, '[1, ' || seq || ', ' || body || ']' FROM events
+                 UNION ALL SELECT history.session, 2, position, '[2, 0, ' || coalesce(history.body, events.body) || ']'
+                 FROM history LEFT JOIN events ON events.session = history.session AND seq = event
+             ) AS everything ORDER BY session, part, place",
+        );
+        let mut sessions: Vec<[Vec<Value>; 3]> = Vec::new();
+        for (part, seq, mut body) in rows.iter().map(|row| serde_json::from_str::<(usize, u64, Value)>(row).unwrap()) {
+            sessions.extend((part == 0).then(Default::default));
+            body["seq"] = seq.into();
+            sessions.last_mut().unwrap()[part].push(body);
+        }
+        let audit_session = |[_, events, history]: [Vec<Value>; 3]| {
             check_log(&events);
-            check_history(&json(&format!(
-                "SELECT coalesce(history.body, events.body) FROM history
-                 LEFT JOIN events ON events.session = history.session AND seq = event
-                 WHERE history.session = {key} ORDER BY position"
-            )));
+            check_history(&history);
             Events(events)
         };
-        texts("SELECT CAST(key AS TEXT) FROM sessions ORDER BY key").iter().map(audit_session).collect()
+        sessions.into_iter().map(audit_session).collect()
     }
 }
 

@@ -9,6 +9,7 @@ use super::{PATIENCE, TOKEN, eventually};
 #[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) url: String,
+    pub(super) token: String,
     agent: ureq::Agent,
 }
 
@@ -28,7 +29,23 @@ impl Client {
     pub(super) fn new(url: String) -> Self {
         let config =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
-        Self { url, agent: config.max_idle_connections(64).max_idle_connections_per_host(64).build().into() }
+        Self {
+            url,
+            token: TOKEN.into(),
+            agent: config.max_idle_connections(64).max_idle_connections_per_host(64).build().into(),
+        }
+    }
+
+    pub(crate) fn with_token(&self, token: &str) -> Self {
+        Self { token: token.into(), ..self.clone() }
+    }
+
+    pub(crate) fn status(&self, method: &str, path: &str) -> u16 {
+        self.try_request(method, path, &[], b"").unwrap().0
+    }
+
+    pub(crate) fn text(&self, path: &str) -> String {
+        self.open("GET", path, &[], b"").unwrap().body_mut().read_to_string().unwrap()
     }
 
     /// Sends the token, unless `headers` has an `authorization` of its own.
@@ -41,7 +58,7 @@ impl Client {
     ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
         let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         if !headers.iter().any(|(name, _)| *name == "authorization") {
-            request = request.header("authorization", format!("Bearer {TOKEN}"));
+            request = request.header("authorization", format!("Bearer {}", self.token));
         }
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         if method == "POST" {

@@ -3,6 +3,7 @@
 mod audit;
 mod client;
 mod model;
+mod postgres;
 mod socket;
 
 use std::fs;
@@ -13,13 +14,14 @@ use std::time::{Duration, Instant};
 
 pub(crate) use client::{Client, Events, Session};
 pub(crate) use model::{Latch, Model, Wire};
+pub(crate) use postgres::{Postgres, Schema};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(crate) const TOKEN: &str = "test-token-0123456789";
 pub(crate) const KEY: &str = "sk-test-4f9a8b7c6d5e";
 /// No test is timed. This only keeps a broken one from hanging.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Agent `a` is the default one on the mock model, and `f` runs the fixture harness without gates.
 const CONFIG: &str = r#"
@@ -48,6 +50,8 @@ path = "FIXTURE_HARNESS"
 pub(crate) struct World {
     dir: tempfile::TempDir,
     pub(crate) model: Model,
+    /// Where its store is, unless that is SQLite. `TIDEWELL_TEST_POSTGRES` gives every world one.
+    pub(crate) schema: Option<Schema>,
 }
 
 /// A running `tidewell serve`. Dropping it is `kill -9`.
@@ -105,8 +109,9 @@ impl World {
     }
 
     pub(crate) fn with_model(config: &str, reply: impl Fn(&mut Wire) + Send + Sync + 'static) -> Self {
-        let world =
-            Self { dir: tempfile::Builder::new().prefix("tidé ").tempdir().unwrap(), model: Model::start(reply) };
+        let dir = tempfile::Builder::new().prefix("tidé ").tempdir().unwrap();
+        let schema = std::env::var("TIDEWELL_TEST_POSTGRES").ok().map(|server| Schema::new(&server));
+        let world = Self { dir, model: Model::start(reply), schema };
         let cache = plugin_cache();
         for dir in [&world.workspace(), &world.path("data"), &world.path("home"), &cache] {
             fs::create_dir_all(dir).unwrap();
@@ -114,6 +119,15 @@ impl World {
         std::os::unix::fs::symlink(cache, world.path("data/cache")).unwrap();
         world.configure(config);
         world
+    }
+
+    /// For a test that works on SQLite's own file.
+    pub(crate) fn on_sqlite(self) -> Self {
+        Self { schema: None, ..self }
+    }
+
+    pub(crate) fn on(self, server: &Postgres) -> Self {
+        Self { schema: Some(Schema::new(&server.url())), ..self }
     }
 
     /// Lays `config` over the common one.
@@ -153,7 +167,26 @@ impl World {
         fs::write(path, content).unwrap();
     }
 
+    /// Runs a statement on either database, and returns its one column of text.
+    pub(crate) fn sql(&self, sql: &str) -> Vec<String> {
+        let on_sqlite = || {
+            self.database().prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+        };
+        self.schema.as_ref().map_or_else(on_sqlite, |schema| schema.sql(sql))
+    }
+
+    /// Every byte of the store.
+    pub(crate) fn stored(&self) -> String {
+        let file = |name| fs::read(self.path(name)).unwrap_or_default();
+        let bytes = self
+            .schema
+            .as_ref()
+            .map_or_else(|| ["data/tidewell.db", "data/tidewell.db-wal"].map(file).concat(), Schema::dump);
+        String::from_utf8_lossy(&bytes).into()
+    }
+
     pub(crate) fn database(&self) -> rusqlite::Connection {
+        assert!(self.schema.is_none(), "this test needs `on_sqlite`");
         let database = rusqlite::Connection::open(self.path("data/tidewell.db")).unwrap();
         database.busy_timeout(PATIENCE).unwrap();
         database
@@ -169,6 +202,7 @@ impl World {
         command.env("XDG_CONFIG_HOME", self.path("home/config")).env("XDG_DATA_HOME", self.path("home/data"));
         command.env("TIDEWELL_CONFIG", self.path("config.toml")).env("TIDEWELL_DATA", self.path("data"));
         command.env("TIDEWELL_TOKEN", TOKEN).env("MOCK_KEY", KEY);
+        command.envs(self.schema.as_ref().map(|schema| ("TIDEWELL_DATABASE_URL", &schema.url)));
         command
     }
 
@@ -178,6 +212,22 @@ impl World {
 
     pub(crate) fn serve(&self) -> Server {
         self.serve_with(&[])
+    }
+
+    /// A server with a data directory of its own, as on another machine.
+    pub(crate) fn node(&self, name: &str) -> Server {
+        self.serve_with(&[("TIDEWELL_DATA", &self.data_dir(name))])
+    }
+
+    pub(crate) fn data_dir(&self, name: &str) -> String {
+        fs::create_dir_all(self.path(name)).unwrap();
+        let _ = std::os::unix::fs::symlink(plugin_cache(), self.path(name).join("cache"));
+        self.path(name).to_str().unwrap().into()
+    }
+
+    /// Makes a token, and returns it.
+    pub(crate) fn token(&self, user: &str, flags: &[&str]) -> String {
+        self.run(&[&["token", "create", "--user", user], flags].concat()).expect(0).stdout.trim().into()
     }
 
     /// With these variables set, or unset where the value is empty.
@@ -200,7 +250,7 @@ impl World {
             let (has_ended, text) = (process.0.try_wait().unwrap().is_some(), fs::read_to_string(&log).unwrap());
             let url = text
                 .split_once("listening on ")
-                .and_then(|(_, rest)| rest.split_once('\n'))
+                .and_then(|(_, rest)| rest.split_once(['\n', '"']))
                 .map(|(url, _)| url.to_owned());
             url.map(Ok).or(has_ended.then_some(Err(text)))
         })?;

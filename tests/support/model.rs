@@ -28,7 +28,9 @@ struct Seen {
 pub(crate) struct Wire<'a> {
     pub(crate) path: String,
     pub(crate) headers: HashMap<String, String>,
+    /// Null if the body is not JSON.
     pub(crate) request: Value,
+    pub(crate) body: Vec<u8>,
     socket: &'a TcpStream,
     has_begun: bool,
 }
@@ -86,11 +88,11 @@ fn serve(socket: &TcpStream, seen: &Seen, reply: &impl Fn(&mut Wire)) -> Option<
             .collect();
         let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
         reader.read_exact(&mut body).ok()?;
-        let request: Value = serde_json::from_slice(&body).unwrap();
+        let request: Value = serde_json::from_slice(&body).unwrap_or_default();
         if let Some(mut requests) = seen.requests.lock().ok().filter(|requests| requests.len() < KEPT_REQUESTS) {
             requests.push(request.clone());
         }
-        reply(&mut Wire { path, headers, request, socket, has_begun: false });
+        reply(&mut Wire { path, headers, request, body, socket, has_begun: false });
     }
 }
 

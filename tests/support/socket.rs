@@ -6,15 +6,16 @@ use serde_json::Value;
 use tungstenite::client::IntoClientRequest;
 use tungstenite::{Message, WebSocket};
 
-use super::{Events, PATIENCE, Session, TOKEN};
+use super::{Events, PATIENCE, Session};
 
 pub(crate) struct Socket(pub(crate) WebSocket<TcpStream>);
 
 impl Session {
     /// Connects as a browser does, and returns the snapshot too.
     pub(crate) fn connect(&self, query: &str) -> (Socket, Value) {
-        let mut socket =
-            self.try_connect(query, &[("sec-websocket-protocol", &format!("tidewell, bearer.{TOKEN}"))]).unwrap();
+        let mut socket = self
+            .try_connect(query, &[("sec-websocket-protocol", &format!("tidewell, bearer.{}", self.client.token))])
+            .unwrap();
         let snapshot = socket.next().unwrap();
         assert_eq!(snapshot["type"], "snapshot");
         (socket, snapshot)

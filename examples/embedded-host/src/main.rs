@@ -2,7 +2,7 @@
 
 use tidewell_core::{Action, Answer, ElicitationKind, EventBody, Submission};
 use tidewell_runtime::config::Config;
-use tidewell_runtime::{ClientTool, Host, NewSession, Options};
+use tidewell_runtime::{ClientTool, Host, Location, NewSession, Options};
 
 /// The model is scripted, so that this runs without a key.
 const CONFIG: &str = r#"
@@ -24,7 +24,7 @@ fn main() -> anyhow::Result<()> {
     tidewell_runtime::run_exec_helper_if_asked();
     tokio::runtime::Runtime::new()?.block_on(async {
         let data_dir = tempfile::tempdir()?;
-        let host = Host::open(Options::new(Config::from_toml(CONFIG)?, data_dir.path())).await?;
+        let host = Host::open(Options::new(Config::from_toml(CONFIG)?, Location::new(data_dir.path()))).await?;
         let answer = converse(&host).await;
         host.shut_down().await;
         println!("{}", answer?);

@@ -3,6 +3,9 @@
 mod acp;
 mod answer;
 mod args;
+mod backup;
+mod doctor;
+mod init;
 mod ops;
 mod plugin;
 mod run;
@@ -10,11 +13,12 @@ mod serve;
 mod session;
 mod signals;
 mod terminal;
+mod token;
 
 use std::process::ExitCode;
 
-use args::{Cli, Command};
-use clap::Parser;
+use args::{Cli, Command, LogFormat};
+use clap::{CommandFactory, Parser};
 use tidewell_core::Rejection;
 use tidewell_runtime::Error;
 use tracing::level_filters::LevelFilter;
@@ -46,7 +50,11 @@ fn main() -> ExitCode {
         _ => LevelFilter::WARN,
     };
     let logs = tracing_subscriber::fmt().with_max_level(global.log.unwrap_or(default_level)).with_target(false);
-    logs.with_writer(std::io::stderr).log_internal_errors(false).init();
+    let logs = logs.with_writer(std::io::stderr).log_internal_errors(false);
+    match global.log_format {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
 
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(async {
@@ -60,6 +68,16 @@ fn main() -> ExitCode {
                     tokio::task::spawn_blocking(move || plugin::plugin(&global, command)).await?
                 }
                 Command::Ops(command) => ops::ops(global, command).await,
+                Command::Token(command) => token::token(global, command).await,
+                Command::Init => init::init(&global),
+                Command::Doctor { offline } => doctor::doctor(global, offline).await,
+                Command::Backup { file } => backup::back_up(global, &file).await,
+                Command::Restore { file } => backup::restore(global, &file).await,
+                Command::Completions { shell } => {
+                    let mut script = Vec::new();
+                    clap_complete::generate(shell, &mut Cli::command(), "tidewell", &mut script);
+                    Ok(terminal::write_out(&String::from_utf8(script)?).map(|()| Exit::Completed)?)
+                }
             }
         });
         // A read of standard input may still be blocked, and would hold up the exit.

@@ -1,23 +1,23 @@
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::io::{self, IsTerminal};
 
-use anyhow::Context;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tidewell_core::UserId;
 use tidewell_runtime::{Host, Scope};
 use tidewell_server::Access;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::args::Global;
+use crate::args::{Global, LogFormat};
 use crate::terminal::note;
 use crate::{Exit, Usage, signals};
 
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 const BACKLOG: u32 = 4096;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     /// The address to listen on
-    #[arg(long, env = "TIDEWELL_LISTEN", default_value = "127.0.0.1:7420", value_name = "HOST:PORT")]
+    #[arg(long, env = "TIDEWELL_LISTEN", default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
     listen: String,
 }
 
@@ -28,22 +28,28 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
     let options = global.options(Scope::Everything)?;
-    let (public_url, data_dir) = (options.config.public_url(), options.data_dir.clone());
+    let public_url = options.config.public_url();
     let stalled_client = options.config.stalled_client_timeout();
     // Before the host opens, which takes up unfinished turns that a failure here would cut short again.
     let listener = bind(&listen)
         .await
         .map_err(|error| Usage(format!("cannot listen on {listen}: {error}. Choose another address with --listen.")))?;
-    let given = std::env::var("TIDEWELL_TOKEN").ok().map(check_token).transpose()?;
+    let token = std::env::var("TIDEWELL_TOKEN").ok().map(check_token).transpose()?;
     let host = Host::open(options).await?;
-    let is_first = given.is_none() && !data_dir.join("token").exists();
-    let token = given.map_or_else(|| stored_token(&data_dir.join("token")), Ok)?;
+    let has_admin = token.is_some() || host.storage().tokens().await?.iter().any(|token| token.admin);
+    let first = if has_admin { None } else { Some(host.storage().create_token(UserId::operator(), true).await?) };
 
+    let say = |line: String| if global.log_format == LogFormat::Json { tracing::info!("{line}") } else { note(line) };
     let console = public_url.as_ref().map_or(format!("http://{}/", listener.local_addr()?), ToString::to_string);
     // A log is read by more people than a terminal is.
-    let key = if is_first || io::stderr().is_terminal() { format!("#token={token}") } else { String::new() };
-    note(format_args!("The console is at {console}{key}"));
-    note(format_args!("Tidewell is listening on http://{}", listener.local_addr()?));
+    match first.as_ref().or(token.as_ref().filter(|_| io::stderr().is_terminal())) {
+        Some(token) => say(format!("The console is at {console}#token={token}")),
+        None => {
+            say(format!("The console is at {console} (for a link that signs in: tidewell token create --user NAME)"))
+        }
+    }
+    first.into_iter().for_each(|token| say(format!("The operator's token, which is not shown again, is {token}")));
+    say(format!("Tidewell is listening on http://{}", listener.local_addr()?));
     let stop = async {
         stop.await;
         tracing::info!("shutting down; unfinished turns continue at the next start");
@@ -69,20 +75,4 @@ fn check_token(token: String) -> anyhow::Result<String> {
         .into());
     }
     Ok(token.into())
-}
-
-/// The first start makes one.
-fn stored_token(path: &Path) -> anyhow::Result<String> {
-    if !path.exists() {
-        let token = format!("tw_{}", hex::encode(rand::random::<[u8; 24]>()));
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        writeln!(file, "{token}")?;
-        file.as_file().sync_all()?;
-        // Of two first starts at once, one wins and both use its token.
-        if file.persist_noclobber(path).is_ok() {
-            note(format_args!("The token for this server is {token}"));
-        }
-    }
-    note(format_args!("Clients need the token in {}", path.display()));
-    check_token(std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?)
 }

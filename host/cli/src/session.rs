@@ -68,7 +68,7 @@ pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<
     // A fault in the config must not stand between people and their sessions.
     let options = match command {
         Command::Replay { .. } => global.options(Scope::Nothing)?,
-        _ => Options { scope: Scope::Nothing, ..Options::new(Config::from_toml("")?, global.data_dir()?) },
+        _ => Options { scope: Scope::Nothing, ..Options::new(Config::from_toml("")?, global.location()?) },
     };
     let host = Host::open(options).await?;
     let run = async {
@@ -130,8 +130,9 @@ async fn show(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()
                 EventBody::ElicitationRequested { elicitation } => {
                     print(format_args!("  [{}] {}", elicitation.id, glimpse(&elicitation.ask.message, 200)))?
                 }
-                EventBody::ElicitationResolved { elicitation, outcome } => {
-                    print(format_args!("  [{elicitation}] {outcome}"))?
+                EventBody::ElicitationResolved { elicitation, outcome, by } => {
+                    let by = by.as_ref().map(|user| format!(" by {user}")).unwrap_or_default();
+                    print(format_args!("  [{elicitation}] {outcome}{by}"))?
                 }
                 EventBody::TurnFailed { error, .. } => print(format_args!("[failed] {error}"))?,
                 EventBody::TurnCancelled { .. } => print("[cancelled]")?,

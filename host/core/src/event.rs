@@ -67,7 +67,12 @@ pub enum EventBody {
     #[serde(rename = "elicitation.requested")]
     ElicitationRequested { elicitation: Box<Elicitation> },
     #[serde(rename = "elicitation.resolved")]
-    ElicitationResolved { elicitation: ElicitationId, outcome: Outcome },
+    ElicitationResolved {
+        elicitation: ElicitationId,
+        outcome: Outcome,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<UserId>,
+    },
     #[serde(rename = "gate.decided")]
     GateDecided(GateDecision),
     #[serde(rename = "turn.completed")]
@@ -89,6 +94,19 @@ pub enum EventBody {
     ScheduleFinished { run: SessionId, status: RunStatus, answer: Option<String>, error: Option<Failure> },
     #[serde(rename = "heartbeat")]
     Heartbeat { server_time: Timestamp, last_seq: u64 },
+}
+
+/// An event that is not stored, with what places it among those that are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Live {
+    /// The turn that it belongs to.
+    pub turn: TurnId,
+    /// The lease that its runner had.
+    pub epoch: u64,
+    /// The last stored event that its runner knew of.
+    pub after: u64,
+    /// Its type and fields.
+    pub body: EventBody,
 }
 
 /// Who ran a tool. Only the host's calls leave receipts.

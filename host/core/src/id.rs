@@ -57,15 +57,25 @@ ids! {
     OperationId,
     /// Names one run of one process.
     WorkerId,
+    /// Names a data directory, and so the disk that local workspaces are on.
+    MachineId,
+    /// Names a person, or a program that has tokens of its own.
+    UserId,
 }
 
-const SESSION: &str = "ses_";
+impl UserId {
+    /// Whoever runs the host: the command line, `TIDEWELL_TOKEN` and the first token.
+    pub fn operator() -> Self {
+        "operator".into()
+    }
+}
+
 const FOLLOW_UP: &str = "interactive-deny:";
 
 impl SessionId {
     /// The id for a new session, from a unique and time-ordered `suffix`.
     pub fn new(suffix: &str) -> Self {
-        [SESSION, suffix].concat().into()
+        [Self::PREFIX, suffix].concat().into()
     }
 
     /// The id of a schedule's ledger. It sorts before [`FIRST`](Self::FIRST), which keeps it out of listings.
@@ -73,11 +83,14 @@ impl SessionId {
         Self::new(&format!("00{:016x}", crate::Fingerprint::of(&(config, schedule)).0))
     }
 
+    /// What every one begins with.
+    pub const PREFIX: &str = "ses_";
+
     /// No ordinary session's id sorts before this.
     pub const FIRST: &str = "ses_01";
 
     fn suffix(&self) -> &str {
-        self.0.strip_prefix(SESSION).unwrap_or(&self.0)
+        self.0.strip_prefix(Self::PREFIX).unwrap_or(&self.0)
     }
 
     /// The turn whose `turn.started` has this `seq`.

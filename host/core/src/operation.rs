@@ -70,6 +70,8 @@ pub enum Work {
 pub enum OperationStatus {
     Prepared,
     Leased,
+    /// Its session was restored from a backup, and has not been resumed.
+    Held,
     Completed,
     Failed,
 }
@@ -90,6 +92,10 @@ pub struct Worker {
     pub id: WorkerId,
     /// The identity of its config. It takes work only for sessions made under the same one.
     pub config: String,
+    /// Where it runs.
+    pub machine: MachineId,
+    /// Whether every machine sees the same workspaces.
+    pub shares_workspaces: bool,
     /// Its agents, each with the name of its model.
     pub agents: BTreeMap<String, String>,
     /// False once it is shutting down.
@@ -101,6 +107,17 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// One that can do no work.
+    pub fn bystander(id: WorkerId, machine: MachineId) -> Self {
+        let (config, agents, webhooks, child_block_grace) = Default::default();
+        Self { id, config, machine, shares_workspaces: false, agents, takes_work: false, child_block_grace, webhooks }
+    }
+
+    /// Whether it can work in a workspace that is on this machine.
+    pub fn reaches(&self, machine: Option<&MachineId>) -> bool {
+        self.shares_workspaces || machine.is_none_or(|machine| *machine == self.machine)
+    }
+
     /// The model that a session of this config and agent would run on here, or why it cannot run here.
     pub fn model_for(&self, config: &str, agent: &str) -> Result<&str, String> {
         if config != self.config {
@@ -127,6 +144,11 @@ impl Work {
             Self::Wake { event, .. } => return session.wake(*event),
         }
         .into()
+    }
+
+    /// Whether it runs tools, and so must be done where its session's workspace is.
+    pub fn runs_tools(&self) -> bool {
+        matches!(self, Self::RunTurn { .. } | Self::Job { .. })
     }
 
     /// Whether it stays listed once done. Turns, firings and deliveries are many, and the log tells of them.

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tidewell_core::*;
-use tidewell_store::Committed;
+use tidewell_store::{Committed, Reader};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -14,7 +15,7 @@ use crate::host::Shared;
 use crate::{jobs, runner};
 
 /// How often finished work is offered again to a store that cannot take it.
-const STORE_RETRY: Duration = Duration::from_millis(200);
+pub(crate) const STORE_RETRY: Duration = Duration::from_millis(200);
 
 /// What a runner needs to know of changes that others make.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +45,8 @@ pub(crate) struct Dispatcher {
     runners: Mutex<HashMap<SessionId, Vec<Entry>>>,
     /// Each task holds a receiver, so this also counts them.
     shutdown: watch::Sender<Option<Shutdown>>,
+    /// Each turn that runs, and each message on its way to the store, holds a clone.
+    load: Arc<()>,
 }
 
 struct Entry {
@@ -76,7 +79,32 @@ impl Inbox {
 
 impl Dispatcher {
     pub(crate) fn new() -> Self {
-        Self { runtime: Handle::current(), runners: Mutex::default(), shutdown: watch::Sender::new(None) }
+        Self {
+            runtime: Handle::current(),
+            runners: Mutex::default(),
+            shutdown: watch::Sender::new(None),
+            load: Arc::default(),
+        }
+    }
+
+    /// How many turns are running or about to.
+    pub(crate) fn load(&self) -> usize {
+        Arc::strong_count(&self.load) - 1
+    }
+
+    /// Holds a place for a message until it is stored. Work that has been accepted is never refused.
+    pub(crate) fn admit(&self, limit: u32) -> crate::Result<Arc<()>> {
+        let place = self.load.clone();
+        let full = || {
+            crate::Error::Unavailable(format!(
+                "the server is running its limit of {limit} turns. Send it again shortly."
+            ))
+        };
+        (self.load() <= limit as usize).then_some(place).ok_or_else(full)
+    }
+
+    pub(crate) fn runs(&self, session: &SessionId) -> bool {
+        self.runners.lock().contains_key(session)
     }
 
     pub(crate) fn sessions(&self) -> Vec<SessionId> {
@@ -143,13 +171,15 @@ impl Shared {
     pub(crate) fn on_commit(self: &Arc<Self>, committed: &Arc<Committed>) {
         let Applied { session, changes, .. } = &committed.applied;
         self.dispatcher.update(&session.id, (!changes.deleted).then_some(session));
+        self.telemetry.note_commit(&committed.applied);
         if changes.deleted {
-            return self.hub.announce(&session.id, None);
-        }
-        if !changes.events.is_empty() {
+            self.hub.announce(&session.id, None);
+            self.lent_servers.lock().remove(&session.id);
+        } else if !changes.events.is_empty() {
             self.hub.publish(&session.id, &changes.events);
         }
-        if changes.operations.iter().any(|operation| operation.status == OperationStatus::Prepared) {
+        self.tell_peers(&committed.applied);
+        if changes.leaves_work() {
             self.work_prepared.notify_one();
         }
         for operation in changes.leased() {
@@ -157,7 +187,10 @@ impl Shared {
             let inbox = || self.dispatcher.enlist(session, operation.lease());
             let (committed, id) = (committed.clone(), session.id.clone());
             match &operation.work {
-                Work::RunTurn { .. } => self.dispatcher.spawn(runner::run(host, committed, lease, inbox())),
+                Work::RunTurn { .. } => {
+                    let place = self.dispatcher.load.clone();
+                    self.dispatcher.spawn(runner::run(host, committed, lease, inbox()).map(|()| drop(place)));
+                }
                 Work::Job { call, command, .. } => {
                     let (command, inbox) = ((call.clone(), command.clone()), inbox());
                     self.dispatcher.spawn(async move {
@@ -206,6 +239,20 @@ impl Shared {
                 outcome => return outcome,
             }
             tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// For chores, which have nobody to report to.
+    pub(crate) async fn read_patiently<T, Query>(&self, query: impl Fn() -> Query) -> T
+    where
+        T: Send + 'static,
+        Query: FnOnce(&Reader) -> tidewell_store::Result<T> + Send + 'static,
+    {
+        loop {
+            match self.store.read(query()).await {
+                Ok(found) => return found,
+                Err(_) => tokio::time::sleep(STORE_RETRY).await,
+            }
         }
     }
 

@@ -14,7 +14,12 @@ pub enum Error {
     /// The config, or a plugin that it names, is at fault.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// It may work later: the host is shutting down, or its disk is full.
+    /// The caller's token is not known, or was revoked.
+    #[error(
+        "the token is missing, wrong or revoked. Send `Authorization: Bearer TOKEN`; `tidewell token create` makes one."
+    )]
+    Unauthorized,
+    /// It may work later: the host is shutting down or overloaded, or its store cannot be used.
     #[error("{0}")]
     Unavailable(String),
     /// What is stored cannot be used.
@@ -29,6 +34,12 @@ impl From<tidewell_store::Error> for Error {
             tidewell_store::Error::Unavailable(_) => Self::Unavailable(error.to_string()),
             _ => Self::Store(error.to_string()),
         }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        tidewell_store::Error::from(error).into()
     }
 }
 

@@ -7,7 +7,7 @@ use tidewell_core::*;
 use utoipa::ToSchema;
 
 use crate::sessions::{check_title, new_session_id};
-use crate::tools::WORKSPACES_DIR;
+use crate::tools::{WORKSPACES_DIR, is_made_by_host};
 use crate::{Error, Host, Result, Snapshot};
 
 /// Where to fork a session.
@@ -26,7 +26,7 @@ impl Host {
         self.check_ready()?;
         check_title(title.as_deref())?;
         let (host, id, from) = (&self.0, new_session_id(), from.clone());
-        let read = host.store.read(move |store| {
+        let read = self.read(move |store| {
             let (source, latest) = (store.session(&from)?, store.end_of_turn(&from, None)?);
             let last_seq = match &turn {
                 None => latest
@@ -47,10 +47,17 @@ impl Host {
 
         let profile = &mut fork.profile;
         (profile.ancestors, profile.ledger, profile.created) = (Vec::new(), None, host.now());
+        profile.owner = self.user();
+        self.check_agent(&profile.agent)?;
         profile.title = title.or(profile.title.take());
         // A directory that the host made goes when its session does.
         let own_workspace = host.session_dir(WORKSPACES_DIR, &id);
-        if profile.workspace.parent() == own_workspace.parent() {
+        if is_made_by_host(&profile.workspace) {
+            if !host.worker().reaches(profile.machine.as_ref()) {
+                let why = "its workspace is on another machine, and cannot be copied from here. Ask that machine.";
+                return Err(Rejection::Conflict(why.into()).into());
+            }
+            profile.machine = profile.machine.take().map(|_| host.store.machine().clone());
             copy(&std::mem::replace(&mut profile.workspace, own_workspace.clone()), &own_workspace).await?;
         }
         let committed = host.commit(&id, Command::Fork(Box::new(fork))).await;
@@ -61,7 +68,7 @@ impl Host {
     }
 }
 
-async fn copy(from: &Path, to: &Path) -> Result<()> {
+pub(crate) async fn copy(from: &Path, to: &Path) -> Result<()> {
     if !from.exists() {
         return Ok(());
     }

@@ -1,15 +1,15 @@
 //! A host's life: opening, what its parts share, and shutting down.
 
 use std::collections::{BTreeSet, HashMap};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tidewell_core::*;
 use tidewell_sandbox::Sandbox;
-use tidewell_store::{Committed, Store};
+use tidewell_store::{Committed, Observer, Quota, Request, Signal, Store};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -17,10 +17,13 @@ use crate::catalog::{Agent, Catalog};
 use crate::config::Config;
 use crate::dispatch::{Dispatcher, Shutdown};
 use crate::hub::Hub;
+use crate::peers::Peers;
 use crate::rehearsal::{Rehearsal, World};
+use crate::telemetry::Telemetry;
 use crate::tools::WORKSPACES_DIR;
+use crate::users::{Caller, Callers};
 use crate::webhooks::Courier;
-use crate::{Error, Library, Result, mcp, rehearsal, reload, worker};
+use crate::{Error, Location, Result, Storage, deletion, mcp, peers, rehearsal, reload, users, worker};
 
 /// Where a host gets the time of day.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -29,8 +32,8 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 pub struct Options {
     /// Its agents, models and plugins.
     pub config: Config,
-    /// Where it keeps everything. Several hosts may share one.
-    pub data_dir: PathBuf,
+    /// Where it keeps everything.
+    pub location: Location,
     /// Whose unfinished work it takes up.
     pub scope: Scope,
     /// The time of day.
@@ -50,12 +53,20 @@ pub enum Scope {
     Nothing,
 }
 
-/// A running host. Clones share it.
+/// A running host. Clones share it. It acts for the operator, unless it came from [`authenticate`](Self::authenticate).
 #[derive(Clone)]
-pub struct Host(pub(crate) Arc<Shared>);
+pub struct Host(pub(crate) Arc<Shared>, pub(crate) Option<Arc<Caller>>);
+
+/// The store opens before the host that hears from it is made.
+#[derive(Default)]
+struct Ear(OnceLock<Weak<Shared>>);
 
 pub(crate) struct Shared {
-    pub(crate) store: Store,
+    pub(crate) storage: Storage,
+    pub(crate) store: Arc<Store>,
+    pub(crate) callers: Callers,
+    pub(crate) peers: Peers,
+    pub(crate) telemetry: Telemetry,
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) world: Option<Arc<dyn World>>,
     /// Why the config as it now stands is not the one in use.
@@ -71,7 +82,10 @@ pub(crate) struct Shared {
     pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
     /// Tells the operation worker to look again.
     pub(crate) work_prepared: Notify,
-    /// Tells it to try at once what was put off.
+    pub(crate) has_leftovers: Notify,
+    /// Whoever deletes a session waits until its leftovers are gone, even if a chore got to them first.
+    pub(crate) clearing: tokio::sync::Mutex<()>,
+    /// Tells the worker to try at once what was put off.
     pub(crate) is_newly_configured: AtomicBool,
     catalog: RwLock<Arc<Catalog>>,
     worker: RwLock<Arc<Worker>>,
@@ -80,69 +94,79 @@ pub(crate) struct Shared {
 
 impl Options {
     /// The options of a server.
-    pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
-        let (data_dir, clock) = (data_dir.into(), Arc::new(Timestamp::now));
-        Self { config, data_dir, scope: Scope::Everything, clock, rehearsal: None }
+    pub fn new(config: Config, location: Location) -> Self {
+        Self { config, location, scope: Scope::Everything, clock: Arc::new(Timestamp::now), rehearsal: None }
     }
 }
 
 impl Host {
     /// Checks the config, loads its plugins, opens the store, and takes up unfinished work.
     pub async fn open(options: Options) -> Result<Self> {
-        let Options { mut config, data_dir, scope, clock, rehearsal } = options;
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
-        let data_dir = made.and_then(|()| data_dir.canonicalize()).map_err(|error| {
-            Error::Unavailable(format!(
-                "cannot use {} for data: {error}. Name another directory with --data.",
-                data_dir.display()
-            ))
-        })?;
-
-        let observed = Arc::new(OnceLock::<Weak<Shared>>::new());
-        let (observer, dir, lease) = (observed.clone(), data_dir.clone(), config.file.timeouts.lease);
-        let observe = move |committed: &Arc<Committed>| {
-            observer.get().and_then(Weak::upgrade).inspect(|host| host.on_commit(committed));
-        };
-        let store = tokio::task::spawn_blocking(move || Store::open(&dir, lease, Box::new(observe)));
+        let Options { mut config, location, scope, clock, rehearsal } = options;
+        let (location, ear) = (location.prepare()?, Arc::<Ear>::default());
+        let opening = Storage::start_opening(location.clone(), config.file.timeouts.lease, ear.clone());
         let (sandbox, world) = match rehearsal {
             Some(Rehearsal { sandbox, world }) => (sandbox, Some(world)),
             None => {
-                let sandbox = Sandbox::new(&cache_dir(&data_dir));
+                let sandbox = Sandbox::new(&location.cache_dir());
                 (Arc::new(sandbox.map_err(|error| Error::Unavailable(error.to_string()))?), None)
             }
         };
-        config.watched.add(Library::new(&data_dir).dir());
-        let catalog = Catalog::build(&config, &sandbox, &data_dir).await?;
-        let store = store.await.map_err(|error| Error::Unavailable(error.to_string()))??;
+        // The installed plugins come from a shared store, but need not wait for a local one.
+        let mut opening = std::pin::pin!(futures_util::future::maybe_done(opening));
+        if location.database_url.is_some() {
+            opening.as_mut().await;
+        }
+        config.watched.add(location.library().dir());
+        let catalog = Catalog::build(&config, &sandbox, &location).await;
+        opening.as_mut().await;
+        let storage = opening.take_output().expect("it has been awaited")?;
+        let catalog = catalog?;
 
-        let worker = catalog.worker(store.worker(), scope != Scope::Nothing);
+        let worker = catalog.worker(&storage.store, scope != Scope::Nothing);
         let host = Arc::new(Shared {
-            store,
-            sandbox,
-            world,
+            store: storage.store.clone(),
+            telemetry: Telemetry::new(&config, world.is_none() && scope != Scope::Nothing)?,
+            callers: Callers::default(),
+            peers: Peers::default(),
             config_fault: Mutex::default(),
             catalog: RwLock::new(Arc::new(catalog)),
             hub: Hub::default(),
             servers: mcp::Pool::default(),
             dispatcher: Dispatcher::new(),
-            data_dir,
+            data_dir: location.data_dir,
             lent_servers: Mutex::default(),
             courier: Courier::default(),
-            clock,
             attended: (scope != Scope::Everything).then(Mutex::default),
             work_prepared: Notify::new(),
+            has_leftovers: Notify::new(),
+            clearing: Default::default(),
             is_newly_configured: AtomicBool::new(true),
             worker: RwLock::new(Arc::new(worker)),
             chores: Mutex::default(),
+            storage,
+            sandbox,
+            world,
+            clock,
         });
-        observed.get_or_init(|| Arc::downgrade(&host));
+        ear.0.get_or_init(|| Arc::downgrade(&host));
         if scope == Scope::Everything {
             host.plan_schedules().await;
-            host.chores.lock().spawn(reload::follow(host.clone(), config));
-            host.chores.lock().spawn(host.clone().close_idle_servers());
         }
-        worker::start(&host, &mut host.chores.lock());
-        Ok(Self(host))
+        host.start_chores(scope, config);
+        Ok(Self(host, None))
+    }
+
+    /// Its tokens, plugins and backups.
+    pub fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    /// Fails if a new message would be refused now.
+    pub async fn check_readiness(&self) -> Result<()> {
+        self.check_ready()?;
+        self.0.dispatcher.admit(self.0.catalog().limits.running_turns.get())?;
+        Ok(self.0.store.check().await?)
     }
 
     /// Whether it takes new work.
@@ -174,17 +198,49 @@ impl Host {
         }
         host.servers.close(|_, _| true).await;
         host.hub.close();
-        host.store.close().await;
         host.chores.lock().abort_all();
+        host.store.close().await;
+        host.telemetry.flush().await;
     }
 }
 
-/// Where a data directory keeps compiled plugins.
-pub fn cache_dir(data_dir: &Path) -> PathBuf {
-    data_dir.join("cache")
+impl Ear {
+    fn host(&self) -> Option<Arc<Shared>> {
+        self.0.get()?.upgrade()
+    }
+}
+
+impl Observer for Ear {
+    fn committed(&self, committed: &Arc<Committed>) {
+        self.host().inspect(|host| host.on_commit(committed));
+    }
+
+    fn transacted(&self, commits: usize, time: Duration) {
+        self.host().inspect(|host| host.telemetry.metrics.note_transaction(commits, time));
+    }
+
+    fn signalled(&self, signal: Signal) {
+        if let Some(host) = self.host() {
+            host.on_signal(signal);
+        }
+    }
 }
 
 impl Shared {
+    fn start_chores(self: &Arc<Self>, scope: Scope, config: Config) {
+        let mut chores = self.chores.lock();
+        if scope == Scope::Everything {
+            chores.spawn(reload::follow(self.clone(), config));
+            chores.spawn(self.clone().close_idle_servers());
+            chores.spawn(peers::follow_plugins(self.clone()));
+            chores.spawn(deletion::enforce_retention(self.clone()));
+        }
+        chores.spawn(peers::follow_sessions(self.clone()));
+        chores.spawn(users::watch_revocations(self.clone()));
+        chores.spawn(deletion::follow_leftovers(self.clone()));
+        worker::start(self, &mut chores);
+    }
+
     /// The config as it is now.
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         self.catalog.read().clone()
@@ -192,7 +248,7 @@ impl Shared {
 
     pub(crate) fn replace_catalog(&self, catalog: Catalog) {
         let mut worker = self.worker.write();
-        *worker = Arc::new(catalog.worker(&worker.id, worker.takes_work));
+        *worker = Arc::new(catalog.worker(&self.store, worker.takes_work));
         *self.catalog.write() = Arc::new(catalog);
         self.is_newly_configured.store(true, Ordering::SeqCst);
         self.work_prepared.notify_one();
@@ -219,23 +275,37 @@ impl Shared {
         session: &SessionId,
         command: impl Into<Arc<Command>>,
     ) -> tidewell_store::Result<Arc<Committed>> {
-        let _clock_held = self.world.is_some().then(rehearsal::hold_clock);
-        self.store.commit(session.clone(), command.into(), self.worker(), self.now()).await
+        self.commit_within(None, session, command.into()).await
     }
 
-    /// That of a plain session, made now.
-    pub(crate) fn profile(&self, agent: &str, workspace: PathBuf) -> Profile {
-        let (agent, config, created) = (agent.into(), self.catalog().identity.clone(), self.now());
+    pub(crate) async fn commit_within(
+        &self,
+        quota: Option<Quota>,
+        session: &SessionId,
+        command: Arc<Command>,
+    ) -> tidewell_store::Result<Arc<Committed>> {
+        let _clock_held = self.world.is_some().then(rehearsal::hold_clock);
+        self.store
+            .commit(Request { session: session.clone(), command, worker: self.worker(), now: self.now(), quota })
+            .await
+    }
+
+    /// That of a plain session, made here and now.
+    pub(crate) fn profile(&self, agent: &str, owner: UserId, workspace: PathBuf) -> Profile {
+        let catalog = self.catalog();
+        let is_local = catalog.agents.get(agent).is_some_and(|agent| agent.uses_workspace(&catalog.agents));
         Profile {
-            agent,
+            agent: agent.into(),
+            owner,
             ancestors: Vec::new(),
             ledger: None,
             title: None,
             workspace,
+            machine: is_local.then(|| self.store.machine().clone()),
             cwd: None,
-            config,
+            config: catalog.identity.clone(),
             client_tools: Vec::new(),
-            created,
+            created: self.now(),
         }
     }
 

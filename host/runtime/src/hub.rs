@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tidewell_core::*;
+use tidewell_store::Passed;
 use tokio::sync::Notify;
 
 const BACKLOG_ITEMS: usize = 256;
@@ -26,15 +27,8 @@ struct Channel {
     feeds: Vec<Arc<Feed>>,
     /// All that has been released of that message, for whoever joins in the middle of it.
     text: Option<Live>,
-}
-
-/// An event that is not stored.
-#[derive(Clone)]
-pub(crate) struct Live {
-    pub(crate) turn: TurnId,
-    /// The last stored event that its runner knew of, which places it in the log.
-    pub(crate) after: u64,
-    pub(crate) body: EventBody,
+    /// The latest lease that it knows of. A runner with an older one has not yet noticed that it was taken over.
+    epoch: u64,
 }
 
 pub(crate) enum Item {
@@ -61,19 +55,17 @@ struct Backlog {
     lagged: bool,
 }
 
-impl Live {
-    /// Appends a delta of the same kind and message.
-    fn absorb(&mut self, next: &Live) -> bool {
-        match (&mut self.body, &next.body) {
-            (EventBody::TextDelta { text }, EventBody::TextDelta { text: more })
-            | (EventBody::ReasoningDelta { text }, EventBody::ReasoningDelta { text: more })
-                if self.after == next.after =>
-            {
-                text.push_str(more);
-                true
-            }
-            _ => false,
+/// Appends a delta of the same kind and message.
+fn absorb(live: &mut Live, next: &Live) -> bool {
+    match (&mut live.body, &next.body) {
+        (EventBody::TextDelta { text }, EventBody::TextDelta { text: more })
+        | (EventBody::ReasoningDelta { text }, EventBody::ReasoningDelta { text: more })
+            if live.after == next.after =>
+        {
+            text.push_str(more);
+            true
         }
+        _ => false,
     }
 }
 
@@ -150,39 +142,57 @@ impl Hub {
         });
     }
 
-    pub(crate) fn publish_live(&self, session: &SessionId, live: Live) {
+    /// Returns how much of the message's text had gone before.
+    pub(crate) fn publish_live(&self, session: &SessionId, live: Live) -> usize {
         let mut channels = self.0.lock();
         let channel = channels.by_session.entry(session.clone()).or_default();
-        for feed in &channel.feeds {
-            feed.push(weight(&live.body), |items| {
-                if !items
-                    .back_mut()
-                    .is_some_and(|last| if let Item::Live(last) = last { last.absorb(&live) } else { false })
-                {
-                    items.push_back(Item::Live(live.clone()));
-                }
-            });
-        }
-        match (&live.body, &mut channel.text) {
-            (EventBody::TextReset, text) => *text = None,
-            (EventBody::TextDelta { .. }, Some(so_far)) => {
-                so_far.after = live.after;
-                so_far.absorb(&live);
-            }
-            (EventBody::TextDelta { .. }, text) => *text = Some(live),
-            _ => {}
-        }
+        let before = channel.text_len();
+        channel.publish_live(live);
         if channel.is_unused() {
             channels.by_session.remove(session);
         }
+        before
     }
 
-    /// Tells a session's subscribers how far its log has got, or with None that it is gone.
-    pub(crate) fn announce(&self, session: &SessionId, last_seq: Option<u64>) {
-        self.with_channel(session, |channel| match last_seq {
-            Some(seq) => channel.feeds.iter().for_each(|feed| feed.push(0, |items| items.push_back(Item::Logged(seq)))),
-            None => std::mem::take(channel).feeds.iter().for_each(|feed| feed.close()),
+    /// Takes what is new in an event from another machine. After a gap, the message comes only when it is stored.
+    pub(crate) fn publish_passed(&self, session: &SessionId, passed: Passed) {
+        self.with_channel(session, |channel| {
+            let Passed::Event(offset, mut live) = passed else { return channel.text = None };
+            if channel.text.as_ref().is_some_and(|text| text.epoch < live.epoch) {
+                channel.void_text(live.after);
+            }
+            if let EventBody::TextDelta { text } = &mut live.body {
+                match channel.text_len().checked_sub(offset).and_then(|known| text.get(known..)) {
+                    None | Some("") => return,
+                    Some(new) => *text = new.into(),
+                }
+            }
+            channel.publish_live(*live);
         });
+    }
+
+    /// All that has been released of the message in the making.
+    pub(crate) fn text(&self, session: &SessionId) -> Option<Live> {
+        self.0.lock().by_session.get(session)?.text.clone()
+    }
+
+    /// Tells a session's subscribers how far another process has taken it, or with None that it is gone.
+    pub(crate) fn announce(&self, id: &SessionId, session: Option<&Session>) {
+        self.with_channel(id, |channel| {
+            let Some(session) = session else {
+                return std::mem::take(channel).feeds.iter().for_each(|feed| feed.close());
+            };
+            let running = session.run().filter(|run| run.worker.is_some()).map(|run| run.epoch);
+            if channel.text.as_ref().is_some_and(|text| text.epoch <= session.epoch && Some(text.epoch) != running) {
+                channel.void_text(session.last_seq);
+            }
+            channel.epoch = channel.epoch.max(running.unwrap_or(0));
+            channel.feeds.iter().for_each(|feed| feed.push(0, |items| items.push_back(Item::Logged(session.last_seq))));
+        });
+    }
+
+    pub(crate) fn follows(&self, session: &SessionId) -> bool {
+        self.0.lock().by_session.contains_key(session)
     }
 
     pub(crate) fn sessions(&self) -> Vec<SessionId> {
@@ -207,6 +217,45 @@ impl Hub {
 }
 
 impl Channel {
+    fn text_len(&self) -> usize {
+        self.text.as_ref().map_or(0, |text| weight(&text.body))
+    }
+
+    fn publish_live(&mut self, live: Live) {
+        if live.epoch < self.epoch {
+            return;
+        }
+        self.epoch = live.epoch;
+        for feed in &self.feeds {
+            feed.push(weight(&live.body), |items| {
+                if !items
+                    .back_mut()
+                    .is_some_and(|last| if let Item::Live(last) = last { absorb(last, &live) } else { false })
+                {
+                    items.push_back(Item::Live(live.clone()));
+                }
+            });
+        }
+        match (&live.body, &mut self.text) {
+            (EventBody::TextReset, text) => *text = None,
+            (EventBody::TextDelta { .. }, Some(so_far)) => {
+                so_far.after = live.after;
+                absorb(so_far, &live);
+            }
+            (EventBody::TextDelta { .. }, text) => *text = Some(live),
+            _ => {}
+        }
+    }
+
+    /// Its runner is gone. Subscribers read the log first, and drop the reset if the message was finished after all.
+    fn void_text(&mut self, last_seq: u64) {
+        let Some(text) = self.text.take() else { return };
+        let reset = Live { body: EventBody::TextReset, ..text };
+        self.feeds
+            .iter()
+            .for_each(|feed| feed.push(0, |items| items.extend([Item::Logged(last_seq), Item::Live(reset.clone())])));
+    }
+
     fn is_unused(&self) -> bool {
         self.feeds.is_empty() && self.text.is_none()
     }

@@ -64,7 +64,7 @@ pub struct Grant {
 }
 
 impl Host {
-    /// Its agents, by name.
+    /// The agents that its caller may use, by name.
     pub fn agents(&self) -> Vec<AgentStatus> {
         let catalog = self.0.catalog();
         let status = |agent: &Agent| AgentStatus {
@@ -74,7 +74,12 @@ impl Host {
             scripted: &*agent.models[0].provider.name == "scripted",
             gates: agent.gates.iter().map(|gate| gate.name.to_string()).collect(),
         };
-        catalog.agents.values().map(|agent| status(agent)).collect()
+        catalog
+            .agents
+            .values()
+            .filter(|agent| self.check_agent(&agent.name).is_ok())
+            .map(|agent| status(agent))
+            .collect()
     }
 
     /// The plugins that new turns run on.
@@ -97,7 +102,8 @@ impl Host {
                 });
             }
         }
-        Plugins { data, error: self.0.config_fault.lock().clone() }
+        // The error quotes the config.
+        Plugins { data, error: self.0.config_fault.lock().clone().filter(|_| self.is_admin()) }
     }
 }
 

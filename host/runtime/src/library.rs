@@ -15,7 +15,7 @@ use tidewell_sandbox::read_component;
 pub struct Library(PathBuf);
 
 /// What is known of an installed plugin.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shelved {
     /// What configs call it.
     pub name: String,
@@ -30,9 +30,8 @@ pub struct Shelved {
 }
 
 impl Library {
-    /// That of this data directory.
-    pub fn new(data_dir: &Path) -> Self {
-        Self(data_dir.join("plugins"))
+    pub(crate) fn at(dir: PathBuf) -> Self {
+        Self(dir)
     }
 
     /// Whether a plugin can go by this name, in a config and as a file.
@@ -75,22 +74,20 @@ impl Library {
     }
 
     /// Installs a build, in place of any of the same name.
-    pub fn add(&self, plugin: &Shelved, wasm: &[u8]) -> io::Result<()> {
+    pub(crate) fn add(&self, plugin: &Shelved, wasm: &[u8]) -> io::Result<()> {
         let _turn = self.lock()?;
         self.write(&format!("{}.wasm", plugin.sha256), wasm)?;
         self.write(&format!("{}.json", plugin.name), to_json(plugin).as_bytes())?;
         self.sweep()
     }
 
-    /// Returns whether it was installed. A parked turn keeps its own copy of its harness.
-    pub fn remove(&self, name: &str) -> io::Result<bool> {
-        let path = self.0.join(name).with_extension("json");
-        if !Self::is_name(name) || !path.exists() {
-            return Ok(false);
+    /// A parked turn keeps its own copy of its harness.
+    pub(crate) fn remove(&self, name: &str) -> io::Result<()> {
+        let (_turn, path) = (self.lock()?, self.0.join(name).with_extension("json"));
+        if Self::is_name(name) && path.exists() {
+            fs::remove_file(path)?;
         }
-        let _turn = self.lock()?;
-        fs::remove_file(path)?;
-        self.sweep().map(|()| true)
+        self.sweep()
     }
 
     pub(crate) fn dir(&self) -> &Path {

@@ -29,11 +29,15 @@ pub struct Snapshot {
     pub parent: Option<SessionId>,
     /// Its agent.
     pub agent: String,
+    /// Whose it is.
+    pub owner: UserId,
     /// What people call it.
     pub title: Option<String>,
     /// Where its tools work.
     #[schema(value_type = String)]
     pub workspace: PathBuf,
+    /// The machine that has that directory, if its agent uses it.
+    pub machine: Option<MachineId>,
     /// The directory of the terminal or editor that made it.
     #[schema(value_type = Option<String>)]
     pub cwd: Option<PathBuf>,
@@ -49,6 +53,8 @@ pub struct Snapshot {
     pub turn: Option<TurnId>,
     /// Whether queued messages are held back.
     pub paused: bool,
+    /// Whether it came unfinished out of a backup, and waits to be resumed.
+    pub held: bool,
     /// The `seq` of its last event.
     pub last_seq: u64,
     /// What its own turns have used.
@@ -75,16 +81,18 @@ impl Snapshot {
         // The form of an MCP server holds its turn up, although that keeps its lease.
         let has_form = session.elicitations.iter().any(|open| open.kind == ElicitationKind::Form);
         let status = if has_form { Status::Waiting } else { session.status() };
-        let Session { id, profile, turn, paused, last_seq, updated, children, spending, .. } = session;
-        let Profile { agent, mut ancestors, title, workspace, cwd, config, created, .. } = profile;
+        let Session { id, profile, turn, paused, held, last_seq, updated, children, spending, .. } = session;
+        let Profile { agent, owner, mut ancestors, title, workspace, machine, cwd, config, created, .. } = profile;
         let turn = turn.map(|turn| turn.id);
         Self {
             id,
             parent: ancestors.pop(),
             children: children.into_iter().map(|child| Child { settings: None, ..child }).collect(),
             agent,
+            owner,
             title,
             workspace,
+            machine,
             cwd,
             config,
             created,
@@ -92,6 +100,7 @@ impl Snapshot {
             status,
             turn,
             paused,
+            held,
             last_seq,
             usage: spending.own.unwrap_or_default(),
             tree_usage: spending.tree(),
@@ -114,7 +123,7 @@ impl Host {
     /// A session, with all that waits in it.
     pub async fn session(&self, id: &SessionId) -> Result<Snapshot> {
         let id = id.clone();
-        let snapshot = self.0.store.read(move |store| {
+        let snapshot = self.read(move |store| {
             let session = store.session(&id)?;
             let queue =
                 session.queue.iter().map(|message| store.input(&id, message)).collect::<tidewell_store::Result<_>>()?;
@@ -124,24 +133,22 @@ impl Host {
             let elicitations = elicitations.collect::<tidewell_store::Result<_>>()?;
             Ok(Snapshot { queue: Some(queue), elicitations: Some(elicitations), ..Snapshot::summary(session) })
         });
-        Ok(snapshot.await?)
+        snapshot.await
     }
 
     /// Whether a turn or a job is running, or about to, in the session or in any descendant.
     pub async fn is_working(&self, id: &SessionId) -> Result<bool> {
         let id = id.clone();
         Ok(self
-            .0
-            .store
             .read(move |store| store.tree(&id))
             .await?
             .iter()
-            .any(|session| session.status() == Status::Running || session.jobs().next().is_some()))
+            .any(|session| session.status() == Status::Running || (!session.held && session.jobs().next().is_some())))
     }
 
     /// Sessions, newest first.
     pub async fn sessions(&self, filter: SessionFilter, limit: usize) -> Result<Page<Snapshot, SessionId>> {
-        let sessions = self.0.store.read(move |store| store.sessions(&filter, limit + 1)).await?;
+        let sessions = self.read(move |store| store.sessions(&filter, limit + 1)).await?;
         Ok(Page::new(sessions.into_iter().map(Snapshot::summary).collect(), limit, |session| session.id.clone()))
     }
 
@@ -163,7 +170,7 @@ impl Host {
     /// The requests that a turn's harness made of models, up to its last checkpoint.
     pub async fn model_calls(&self, session: &SessionId, turn: TurnId) -> Result<Vec<ModelCall>> {
         let session = session.clone();
-        let read = self.0.store.read(move |store| match turn.seq().filter(|seq| session.turn(*seq) == turn) {
+        let read = self.read(move |store| match turn.seq().filter(|seq| session.turn(*seq) == turn) {
             Some(seq) if matches!(store.event(&session, seq)?, Some(EventBody::TurnStarted { .. })) => {
                 store.journal(&session, &turn)
             }
@@ -175,7 +182,7 @@ impl Host {
     /// A session's stored events. A page of large ones is shorter than `limit`.
     pub async fn events(&self, session: &SessionId, after: u64, limit: usize) -> Result<Page<Event, u64>> {
         let id = session.clone();
-        let read = self.0.store.read(move |store| Ok((store.events(&id, after, limit)?, store.session(&id)?.last_seq)));
+        let read = self.read(move |store| Ok((store.events(&id, after, limit)?, store.session(&id)?.last_seq)));
         let (data, last_seq) = read.await?;
         Ok(Page { next: data.last().and_then(|event| event.seq).filter(|seq| *seq < last_seq), data })
     }
@@ -183,7 +190,7 @@ impl Host {
     /// An elicitation, open or not.
     pub async fn elicitation(&self, id: &ElicitationId) -> Result<Elicitation> {
         let id = id.clone();
-        Ok(self.0.store.read(move |store| store.elicitation(&id)).await?)
+        self.read(move |store| store.elicitation(&id)).await
     }
 
     /// Everything that waits for an answer, oldest session first.
@@ -192,7 +199,7 @@ impl Host {
         after: Option<ElicitationId>,
         limit: usize,
     ) -> Result<Page<Elicitation, ElicitationId>> {
-        let open = self.0.store.read(move |store| {
+        let open = self.read(move |store| {
             store.elicitations(after.as_ref(), limit + 1)?.into_iter().map(|open| as_it_stands(store, open)).collect()
         });
         let open = open.await?;
@@ -201,13 +208,17 @@ impl Host {
 
     /// The operation store, oldest session first.
     pub async fn operations(&self, filter: OperationFilter, limit: usize) -> Result<Page<Operation, OperationId>> {
-        let operations = self.0.store.read(move |store| store.operations(&filter, limit + 1)).await?;
+        let operations = self.read(move |store| store.operations(&filter, limit + 1)).await?;
         Ok(Page::new(operations, limit, |operation| operation.id.clone()))
     }
 
     /// Why this host cannot run a session's turns, if it cannot.
     pub fn obstacle(&self, session: &Snapshot) -> Option<String> {
-        self.0.worker().model_for(&session.config, &session.agent).err()
+        let worker = self.0.worker();
+        let is_elsewhere = !worker.reaches(session.machine.as_ref());
+        let elsewhere =
+            is_elsewhere.then(|| "the session's workspace is on another machine. Go on with it there.".into());
+        worker.model_for(&session.config, &session.agent).err().or(elsewhere)
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use crate::Library;
 use crate::catalog::Catalog;
 use crate::config::{Config, ConfigError};
 use crate::host::Shared;
@@ -37,7 +36,9 @@ pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
                 host.plan_schedules().await;
                 tracing::info!("the changed config and plugins are in use");
                 if config.fixed_at_start() != at_start {
-                    tracing::warn!("[server], timeouts.lease and timeouts.stalled_client change only with a restart");
+                    tracing::warn!(
+                        "public_url, [telemetry], timeouts.lease and timeouts.stalled_client change only with a restart"
+                    );
                 }
             }
             Err(error) => tracing::error!("a change was not taken up, and the old config still serves: {error}"),
@@ -49,12 +50,17 @@ pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
 /// Even a config that cannot be used says which files to watch for the remedy.
 async fn rebuild(host: &Shared, config: &mut Config) -> Result<Catalog, ConfigError> {
     *config = config.reload()?;
-    config.watched.add(Library::new(&host.data_dir).dir());
-    Catalog::build(config, &host.sandbox, &host.data_dir).await
+    config.watched.add(host.storage.location.library().dir());
+    Catalog::build(config, &host.sandbox, &host.storage.location).await
 }
 
 impl Config {
     fn fixed_at_start(&self) -> impl PartialEq + use<> {
-        (self.public_url(), self.file.timeouts.lease, self.stalled_client_timeout())
+        (
+            self.public_url(),
+            self.file.telemetry.otlp_endpoint.clone().map(|url| url.0),
+            self.file.timeouts.lease,
+            self.stalled_client_timeout(),
+        )
     }
 }

@@ -18,6 +18,7 @@ use crate::{Host, Page, Result};
 pub(crate) struct Schedule {
     name: String,
     ledger: SessionId,
+    owner: UserId,
     agent: String,
     prompt: String,
     timing: Timing,
@@ -50,6 +51,7 @@ impl Schedule {
         name: &str,
         table: &config::Schedule,
         config: &Config,
+        identity: &str,
     ) -> std::result::Result<Self, ConfigError> {
         let error = |span, message: &str| config.source.error(span, message);
         let timing = match (&table.cron, &table.timezone, table.every) {
@@ -87,7 +89,8 @@ impl Schedule {
             return Err(error(table.prompt.span(), "the prompt is blank. Say what the agent is to do."));
         }
         let (agent, prompt) = (table.agent.get_ref().clone(), table.prompt.get_ref().clone());
-        Ok(Self { name: name.into(), ledger: SessionId::ledger(&config.source.identity, name), agent, prompt, timing })
+        let owner = table.user.clone().unwrap_or_else(UserId::operator);
+        Ok(Self { name: name.into(), ledger: SessionId::ledger(identity, name), owner, agent, prompt, timing })
     }
 
     fn firing(&self, host: &Shared, catalog: &Catalog, timer: Option<(Lease, Timestamp)>) -> (SessionId, Command) {
@@ -96,7 +99,7 @@ impl Schedule {
         let profile = Profile {
             title: Some(self.name.clone()),
             ledger: Some(self.ledger.clone()),
-            ..host.profile(&self.agent, workspace)
+            ..host.profile(&self.agent, self.owner.clone(), workspace)
         };
         (
             child.clone(),
@@ -133,8 +136,10 @@ impl Shared {
     pub(crate) async fn plan_schedules(&self) {
         for schedule in &self.catalog().schedules {
             let Some(due) = schedule.timing.after(self.now()) else { continue };
-            let (profile, timing) =
-                (Box::new(self.profile("", self.data_dir.clone())), Fingerprint::of(&schedule.timing.to_string()));
+            let (profile, timing) = (
+                Box::new(self.profile("", UserId::operator(), self.data_dir.clone())),
+                Fingerprint::of(&schedule.timing.to_string()),
+            );
             if let Err(error) = self.commit_patiently(&schedule.ledger, Command::Plan { profile, timing, due }).await {
                 tracing::error!(schedule = schedule.name, "it will not fire: {error}");
             }
@@ -163,7 +168,9 @@ impl Host {
     /// The config's schedules.
     pub async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
         let mut all = Vec::new();
-        for Schedule { name, ledger, agent, timing, .. } in &self.0.catalog().schedules {
+        for Schedule { name, ledger, agent, timing, .. } in
+            self.0.catalog().schedules.iter().filter(|it| self.sees(&it.owner))
+        {
             let id = ledger.clone();
             let ledger = self.0.store.read(move |store| Ok(store.session(&id).ok())).await?;
             let next = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
@@ -185,7 +192,7 @@ impl Host {
     pub async fn run_schedule(&self, name: &str) -> Result<SessionId> {
         self.check_ready()?;
         let catalog = self.0.catalog();
-        let schedule = catalog.schedule(name)?;
+        let schedule = self.schedule(&catalog, name)?;
         let (run, firing) = schedule.firing(&self.0, &catalog, None);
         self.0.commit(&schedule.ledger, firing).await?;
         Ok(run)
@@ -193,13 +200,12 @@ impl Host {
 
     /// When a schedule fired or was skipped, and how each run ended.
     pub async fn schedule_history(&self, name: &str, after: u64, limit: usize) -> Result<Page<Event, u64>> {
-        self.events(&self.0.catalog().schedule(name)?.ledger, after, limit).await
+        let ledger = self.schedule(&self.0.catalog(), name)?.ledger.clone();
+        Self(self.0.clone(), None).events(&ledger, after, limit).await
     }
-}
 
-impl Catalog {
-    fn schedule(&self, name: &str) -> Result<&Schedule> {
-        let found = self.schedules.iter().find(|schedule| schedule.name == name);
+    fn schedule<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Schedule> {
+        let found = catalog.schedules.iter().find(|schedule| schedule.name == name && self.sees(&schedule.owner));
         Ok(found.ok_or_else(|| Rejection::NotFound(format!("schedule {name}")))?)
     }
 }

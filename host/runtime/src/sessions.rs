@@ -10,7 +10,7 @@ use tidewell_core::*;
 use tidewell_store::Committed;
 use utoipa::ToSchema;
 
-use crate::tools::{HostTool, TMP_DIR, WORKSPACES_DIR};
+use crate::tools::HostTool;
 use crate::{Error, Host, Result, Snapshot, Subscription, config, schema};
 
 const MAX_TITLE_BYTES: usize = 1024;
@@ -76,11 +76,12 @@ impl Host {
                 config::nearest(&name, agents.keys().map(String::as_str))
             ))
         })?;
+        self.check_agent(&name)?;
         check_title(title.as_deref())?;
         let id = new_session_id();
         let workspace = host.workspace_for(agent, &id, cwd.as_ref());
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
-        let profile = Profile { title, client_tools, cwd, ..host.profile(&name, workspace) };
+        let profile = Profile { title, client_tools, cwd, ..host.profile(&name, self.user(), workspace) };
         let session = Session::new(id, profile);
         host.store.create(session.clone()).await?;
         Ok(Snapshot::new(session))
@@ -93,7 +94,7 @@ impl Host {
 
     /// Like [`send`](Self::send), with the events from the message's own up to the end of its turn.
     pub async fn send_and_follow(&self, session: &SessionId, submission: Submission) -> Result<Subscription> {
-        let mut subscription = Subscription::open(self.0.clone(), session.clone());
+        let mut subscription = Subscription::open(self.clone(), session.clone());
         let (accepted, last_seq) = self.submit(session, submission).await?;
         subscription.follow_message(accepted, last_seq);
         Ok(subscription)
@@ -101,20 +102,20 @@ impl Host {
 
     /// The events after `after`, and then those to come.
     pub async fn subscribe(&self, session: &SessionId, after: u64) -> Result<Subscription> {
-        let mut subscription = Subscription::open(self.0.clone(), session.clone());
+        let mut subscription = Subscription::open(self.clone(), session.clone());
         subscription.resume(after).await?;
         Ok(subscription)
     }
 
     /// Removes, promotes, pauses or resumes what waits in the queue.
     pub async fn change_queue(&self, session: &SessionId, change: QueueChange) -> Result<()> {
-        self.0.commit(session, Command::Queue(change)).await?;
+        self.commit(session, Command::Queue(change)).await?;
         Ok(())
     }
 
     /// Stops the session's turn, if it is `turn` or none is named, with those of its descendants, and pauses the queue.
     pub async fn cancel(&self, session: &SessionId, turn: Option<TurnId>) -> Result<()> {
-        self.0.commit(session, Command::Cancel(turn)).await?;
+        self.commit(session, Command::Cancel(turn)).await?;
         Ok(())
     }
 
@@ -122,7 +123,7 @@ impl Host {
     pub async fn answer(&self, session: &SessionId, id: ElicitationId, answer: Answer) -> Result<bool> {
         self.check_ready()?;
         let (through, asked) = (session.clone(), id.clone());
-        let read = self.0.store.read(move |store| {
+        let read = self.read(move |store| {
             let elicitation = store.elicitation(&asked)?;
             if elicitation.session == through
                 || store.session(&elicitation.session)?.profile.ancestors.contains(&through)
@@ -137,8 +138,7 @@ impl Host {
             Some(format!("the content does not fit its schema: {fault}"))
         });
         Ok(self
-            .0
-            .commit(&elicitation.session, Command::Answer { elicitation: id, answer, schema_fault })
+            .commit(&elicitation.session, Command::Answer { elicitation: id, answer, by: self.user(), schema_fault })
             .await?
             .applied
             .repeated)
@@ -148,40 +148,29 @@ impl Host {
     pub async fn retry_operation(&self, id: OperationId) -> Result<()> {
         self.check_ready()?;
         let session = id.session().ok_or_else(|| Rejection::NotFound(format!("operation {id}")))?;
-        self.0.commit(&session, Command::Retry(id)).await?;
+        self.commit(&session, Command::Retry(id)).await?;
         Ok(())
     }
 
     /// Removes a session and its descendants, with the directories that the host made for them. Their turns stop, and
     /// nothing is delivered.
     pub async fn delete_session(&self, session: &SessionId) -> Result<()> {
-        let root = session.clone();
-        let tree = self.0.store.read(move |store| store.tree(&root)).await?;
-        self.0.commit(session, Command::Delete).await?;
-        self.0.servers.close(|id, _| tree.iter().any(|session| session.id == *id)).await;
-        for dir in
-            tree.iter().flat_map(|session| [WORKSPACES_DIR, TMP_DIR].map(|kind| self.0.session_dir(kind, &session.id)))
-        {
-            match tokio::fs::remove_dir_all(&dir).await {
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    tracing::warn!("{} was left: {error}", dir.display())
-                }
-                _ => {}
-            }
-        }
+        self.commit(session, Command::Delete).await?;
+        self.0.clear_leftovers().await;
         Ok(())
     }
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
-        let models = &self.0.catalog().models;
+        let catalog = self.0.catalog();
+        let (models, _place) = (&catalog.models, self.0.dispatcher.admit(catalog.limits.running_turns.get())?);
         if let Some(model) =
             submission.settings.iter().flat_map(|it| &it.model).find(|model| !models.contains_key(*model))
         {
             let offer = config::nearest(model, models.keys().map(String::as_str));
             return Err(Rejection::Invalid(format!("there is no model {model:?}. {offer}")).into());
         }
-        let committed: Arc<Committed> = self.0.commit(session, Command::Submit(submission)).await?;
+        let committed: Arc<Committed> = self.commit(session, Command::Submit(submission)).await?;
         let Applied { message, repeated, session, .. } = &committed.applied;
         let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
         Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))

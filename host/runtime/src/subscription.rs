@@ -4,18 +4,19 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tidewell_core::*;
 use tokio::time::{Instant, Sleep};
 
-use crate::host::Shared;
-use crate::hub::{Feed, Item, Live};
-use crate::{Accepted, Result};
+use crate::dispatch::STORE_RETRY;
+use crate::hub::{Feed, Item};
+use crate::{Accepted, Host, Result};
 
 const PAGE: u64 = 512;
 
 /// Follows a session.
 pub struct Subscription {
-    host: Arc<Shared>,
+    host: Host,
     session: SessionId,
     feed: Arc<Feed>,
     pending: VecDeque<Item>,
@@ -38,10 +39,10 @@ enum End {
 
 impl Subscription {
     /// Joins the hub first, so that nothing can happen unseen between that and reading the log.
-    pub(crate) fn open(host: Arc<Shared>, session: SessionId) -> Self {
+    pub(crate) fn open(host: Host, session: SessionId) -> Self {
         let feed = Arc::default();
-        host.hub.join(&session, &feed);
-        let heartbeat = Box::pin(tokio::time::sleep(host.catalog().timeouts.heartbeat));
+        host.0.hub.join(&session, &feed);
+        let heartbeat = Box::pin(tokio::time::sleep(host.0.catalog().timeouts.heartbeat));
         Self {
             host,
             session,
@@ -63,15 +64,17 @@ impl Subscription {
 
     pub(crate) async fn resume(&mut self, after: u64) -> Result<()> {
         let id = self.session.clone();
-        let session = self.host.store.read(move |store| store.session(&id)).await?;
+        let session = self.host.read(move |store| store.session(&id)).await?;
         (self.cursor, self.logged) = (after.min(session.last_seq), session.last_seq);
         self.pending.clear();
+        self.host.0.watch_if_elsewhere(&session);
         // A client that has been here before may hold deltas of a message, which is about to be sent from its start.
         if let (Some(turn), Status::Running) = (&session.turn, session.status())
             && turn.id.seq().is_some_and(|started| started <= after)
         {
             self.pending.push_back(Item::Live(Live {
                 turn: turn.id.clone(),
+                epoch: session.epoch,
                 after: self.logged,
                 body: EventBody::TextReset,
             }));
@@ -89,17 +92,24 @@ impl Subscription {
         matches!(self.end, End::Reached)
     }
 
-    /// Waits for events, and returns all that are ready. None once the session is deleted, the host has shut down, or
-    /// the turn that was followed has ended. Dropping the future loses nothing.
+    /// Waits for events, and returns all that are ready. None once the session is deleted, the host has shut down, the
+    /// token is revoked, or the turn that was followed has ended. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Vec<Arc<Event>>>> {
         let mut ready = Vec::new();
         while ready.is_empty() {
-            if self.has_ended() {
+            if self.has_ended() || self.host.1.as_ref().is_some_and(|caller| caller.revoked.is_cancelled()) {
                 return Ok(None);
             } else if self.cursor < self.logged {
                 let (id, after, limit) =
                     (self.session.clone(), self.cursor, PAGE.min(self.logged - self.cursor) as usize);
-                let page = self.host.store.read(move |store| store.events(&id, after, limit)).await?;
+                let page = match self.host.read(move |store| store.events(&id, after, limit)).await {
+                    // A stream outlasts a database that is restarting.
+                    Err(crate::Error::Unavailable(_)) if self.host.is_ready() => {
+                        tokio::time::sleep(STORE_RETRY).await;
+                        continue;
+                    }
+                    page => page?,
+                };
                 if page.is_empty() {
                     return Err(crate::Error::Store(format!(
                         "the log of session {} breaks off at {after}",
@@ -108,12 +118,13 @@ impl Subscription {
                 }
                 page.into_iter().for_each(|event| self.deliver(Arc::new(event), &mut ready));
             } else if let Some(Item::Lagged) = self.pending.front() {
-                self.host.hub.join(&self.session, &self.feed);
+                self.host.0.hub.join(&self.session, &self.feed);
                 self.resume(self.cursor).await?;
             } else if !self.drain(&mut ready) {
                 tokio::select! {
                     biased;
                     () = self.feed.filled.notified() => {}
+                    Some(()) = OptionFuture::from(self.host.1.as_ref().map(|it| Box::pin(it.revoked.cancelled()))) => {}
                     () = &mut self.heartbeat => ready.push(self.beat()),
                 }
             }
@@ -143,7 +154,7 @@ impl Subscription {
             }
             match self.pending.pop_front() {
                 Some(Item::Stored(event)) if needs == self.cursor => self.deliver(event, ready),
-                Some(Item::Live(Live { turn, after, body })) if after >= self.text_ended => {
+                Some(Item::Live(Live { turn, after, body, .. })) if after >= self.text_ended => {
                     ready.push(self.unstored(Some(turn), body))
                 }
                 Some(Item::Closed) => self.end = End::Reached,
@@ -173,8 +184,8 @@ impl Subscription {
     }
 
     fn beat(&mut self) -> Arc<Event> {
-        self.heartbeat.as_mut().reset(Instant::now() + self.host.catalog().timeouts.heartbeat);
-        self.unstored(None, EventBody::Heartbeat { server_time: self.host.now(), last_seq: self.cursor })
+        self.heartbeat.as_mut().reset(Instant::now() + self.host.0.catalog().timeouts.heartbeat);
+        self.unstored(None, EventBody::Heartbeat { server_time: self.host.0.now(), last_seq: self.cursor })
     }
 
     fn unstored(&self, turn: Option<TurnId>, body: EventBody) -> Arc<Event> {
@@ -184,6 +195,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.host.hub.leave(&self.session, &self.feed);
+        self.host.0.hub.leave(&self.session, &self.feed);
     }
 }

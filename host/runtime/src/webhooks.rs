@@ -63,7 +63,7 @@ impl Webhook {
         })
     }
 
-    async fn sign(&self, content: &str) -> Result<String, String> {
+    pub(crate) async fn sign(&self, content: &str) -> Result<String, String> {
         let secret = self.secret.key().await?;
         let key = secret.strip_prefix("whsec_").map_or(Ok(secret.as_bytes().into()), |key| BASE64_STANDARD.decode(key));
         let key = key.map_err(|_| format!("{} begins with whsec_, but the rest is not base64", self.secret))?;
@@ -112,8 +112,9 @@ impl Shared {
         let (catalog, id) = (self.catalog(), session.id.clone());
         let Some(webhook) = catalog.webhooks.get(name) else { return Ok(()) };
         let events = self.store.read(move |store| store.events(&id, seq - 1, 1)).await.map_err(|it| it.to_string())?;
+        let event = events.first().ok_or("the log lacks it")?;
         let body = to_json(&Payload {
-            event: events.first().ok_or("the log lacks it")?,
+            event,
             agent: &session.profile.agent,
             title: session.profile.title.as_deref(),
             url: catalog
@@ -121,7 +122,9 @@ impl Shared {
                 .as_ref()
                 .map(|url| format!("{}/#/sessions/{}", url.trim_end_matches('/'), session.id)),
         });
-        let (id, time) = (format!("{}_{seq}", session.id), self.now().as_second());
+        // After a restore, a seq may be used a second time.
+        let stored = event.time.unwrap_or_default().as_millisecond();
+        let (id, time) = (format!("{}_{seq}_{stored}", session.id), self.now().as_second());
         let signature = webhook.sign(&format!("{id}.{time}.{body}")).await?;
         let send = async {
             let request = self.courier.client().await?.post(&webhook.url).header("content-type", "application/json");

@@ -1,4 +1,4 @@
-//! The host's chores: taking up operations that are due or orphaned, renewing leases, and noticing other processes.
+//! The host's chores: taking up operations that are due or orphaned, and renewing leases.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +23,6 @@ const AFTER_TROUBLE: Duration = Duration::from_millis(200);
 pub(crate) fn start(host: &Arc<Shared>, chores: &mut JoinSet<()>) {
     chores.spawn(work(host.clone()));
     chores.spawn(renew(host.clone()));
-    chores.spawn(watch_other_processes(host.clone()));
     if host.attended.is_none() {
         let host = host.clone();
         // The store itself reports damage, and stops writing.
@@ -32,7 +31,6 @@ pub(crate) fn start(host: &Arc<Shared>, chores: &mut JoinSet<()>) {
 }
 
 async fn work(host: Arc<Shared>) {
-    let mut foreign_commits = host.store.foreign_commits();
     loop {
         let nap = round(&host).await.unwrap_or_else(|error| {
             tracing::debug!("operations cannot be read now: {error}");
@@ -41,7 +39,6 @@ async fn work(host: Arc<Shared>) {
         tokio::select! {
             () = sleep(nap) => {}
             () = host.work_prepared.notified() => {}
-            Ok(()) = foreign_commits.changed() => {}
         }
     }
 }
@@ -52,20 +49,31 @@ async fn round(host: &Arc<Shared>) -> Result<Duration, Error> {
     // A new process or config may be the very thing that work was put off for, so that work is tried at once.
     let has_sessions = attended.as_ref().is_none_or(|attended| !attended.is_empty());
     let is_first = has_sessions && host.is_newly_configured.swap(false, Ordering::SeqCst);
-    let operations = host.store.read(move |store| unfinished(store, &worker, attended, is_first)).await;
-    let operations = operations.inspect_err(|_| _ = host.is_newly_configured.fetch_or(is_first, Ordering::SeqCst))?;
+    let read = async {
+        let (lost, alive): (Vec<_>, Vec<_>) =
+            host.store.other_holders().await?.into_iter().partition(|(_, is_lost)| *is_lost);
+        let lost: Vec<_> = lost.into_iter().map(|(holder, _)| holder).collect();
+        let read = move |store: &Reader| {
+            Ok((unfinished(store, &worker, attended, &lost, is_first)?, store.leftovers(&worker.machine)?, lost))
+        };
+        Ok::<_, Error>((host.store.read(read).await?, alive))
+    };
+    let ((operations, leftovers, lost), alive) =
+        read.await.inspect_err(|_| _ = host.is_newly_configured.fetch_or(is_first, Ordering::SeqCst))?;
+    if !leftovers.is_empty() {
+        host.has_leftovers.notify_one();
+    }
 
-    let (now, mut nap, mut takes) = (host.now(), LONGEST_NAP, Vec::new());
+    let (now, mut takes) = (host.now(), Vec::new());
+    let mut nap = if alive.is_empty() { LONGEST_NAP } else { LIVENESS_POLL };
     for operation in operations {
         let until_due = now.duration_until(operation.due).try_into().unwrap_or(Duration::ZERO);
         let is_inherited = is_first && operation.error.is_some();
         match (operation.status, &operation.worker) {
             (OperationStatus::Prepared, _) if until_due.is_zero() || is_inherited => takes.push(take(host, operation)),
             (OperationStatus::Prepared, _) => nap = nap.min(until_due),
-            (OperationStatus::Leased, Some(holder)) if holder == host.store.worker() => {}
-            (OperationStatus::Leased, Some(holder)) if host.store.is_lost(holder) => takes.push(take(host, operation)),
-            (OperationStatus::Leased, _) => nap = nap.min(LIVENESS_POLL),
-            (OperationStatus::Completed | OperationStatus::Failed, _) => {}
+            (OperationStatus::Leased, Some(holder)) if lost.contains(holder) => takes.push(take(host, operation)),
+            _ => {}
         }
     }
     let taken = join_all(takes).await;
@@ -80,6 +88,7 @@ fn unfinished(
     store: &Reader,
     worker: &Worker,
     attended: Option<BTreeSet<SessionId>>,
+    lost: &[WorkerId],
     with_put_off: bool,
 ) -> Result<Vec<Operation>, Error> {
     if let Some(attended) = attended {
@@ -89,10 +98,12 @@ fn unfinished(
             .flat_map(|session| session.operations)
             .collect());
     }
-    let mut operations = store.leased_to_others(&worker.config, &worker.id)?;
-    operations.extend(store.prepared(&worker.config, BATCH)?);
+    let mut operations = store.prepared(worker, BATCH)?;
+    for holder in lost {
+        operations.extend(store.leased_to(holder, &worker.config)?);
+    }
     if with_put_off {
-        operations.extend(store.put_off(&worker.config)?);
+        operations.extend(store.put_off(worker)?);
         operations.sort_by(|a, b| a.id.cmp(&b.id));
         operations.dedup();
     }
@@ -105,7 +116,7 @@ async fn take(host: &Shared, operation: Operation) -> bool {
         Ok(_) => true,
         Err(error @ Error::BadRecord(_)) => {
             tracing::error!(operation = %operation.id, "set aside: {error}");
-            host.store.set_aside(operation.id, error.to_string()).await.is_ok()
+            host.store.set_aside(operation, error.to_string()).await.is_ok()
         }
         Err(_) => false,
     }
@@ -118,26 +129,6 @@ async fn renew(host: Arc<Shared>) {
         sleep(period).await;
         if let Err(error) = host.store.renew() {
             tracing::warn!("leases could not be renewed: {error}");
-        }
-    }
-}
-
-/// Another process's cancel, steer, answer or events reach this one through the sessions' stored state.
-async fn watch_other_processes(host: Arc<Shared>) {
-    let mut foreign_commits = host.store.foreign_commits();
-    while foreign_commits.changed().await.is_ok() {
-        let ids: BTreeSet<_> = host.dispatcher.sessions().into_iter().chain(host.hub.sessions()).collect();
-        let read = |store: &Reader| Ok(ids.into_iter().map(|id| (store.session(&id), id)).collect::<Vec<_>>());
-        let Ok(sessions) = host.store.read(read).await else {
-            sleep(AFTER_TROUBLE).await;
-            foreign_commits.mark_changed();
-            continue;
-        };
-        for (session, id) in sessions {
-            if matches!(session, Ok(_) | Err(Error::Rejected(_))) {
-                host.dispatcher.update(&id, session.as_ref().ok());
-                host.hub.announce(&id, session.ok().map(|session| session.last_seq));
-            }
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Who may call. A web page can reach a loopback port, so the token is always needed and `Host` and `Origin` are checked.
 
 use std::convert::Infallible;
-use std::future::{Ready, ready};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -10,20 +9,21 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::future::RouteFuture;
-use futures_util::future::Either;
+use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
+use tidewell_runtime::{Error, Host};
 use tower_service::Service;
 
 use crate::error::ApiError;
+use crate::extract::Room;
 use crate::{console, openapi, websocket};
 
 /// What is asked of clients.
 pub struct Access {
-    /// The operator's token.
-    pub token: String,
+    /// A token of the operator's, beside those that are stored.
+    pub token: Option<String>,
     /// The address at which clients reach the server through a proxy.
     pub public_url: Option<Uri>,
     /// How long a client may read nothing of what is sent to it, before it is cut off.
@@ -34,16 +34,17 @@ pub struct Access {
 #[derive(Clone)]
 pub(crate) struct Guard {
     access: Arc<Access>,
+    host: Host,
     router: Router,
 }
 
 impl Access {
-    pub(crate) fn guard(self, router: Router) -> Guard {
-        Guard { access: Arc::new(self), router }
+    pub(crate) fn guard(self, host: Host, router: Router) -> Guard {
+        Guard { access: Arc::new(self), host, router }
     }
 
-    fn check(&self, request: &Request) -> Result<(), ApiError> {
-        let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    fn check_place(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
         if !host.parse().is_ok_and(|host| self.is_own_host(&host)) {
             let message = format!(
@@ -56,14 +57,6 @@ impl Access {
                 "pages from {origin:?} may not call this server. If it is its address, set public_url under [server]."
             );
             return Err(ApiError::new(StatusCode::FORBIDDEN, "origin_not_allowed", message));
-        }
-        let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let token = bearer.map(Vec::from).or_else(|| websocket::offered_token(request.headers()));
-        if !is_public(request.uri().path()) && !token.is_some_and(|token| token.ct_eq(self.token.as_bytes()).into()) {
-            let message =
-                "send `Authorization: Bearer TOKEN`, with TIDEWELL_TOKEN or the `token` file in the data directory.";
-            return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
         }
         Ok(())
     }
@@ -88,24 +81,54 @@ impl Access {
     }
 }
 
-/// These hold nothing but what is in the binary.
+impl Guard {
+    /// The host as the request's user has it.
+    async fn admit(&self, path: &str, headers: &HeaderMap) -> Result<Host, ApiError> {
+        self.access.check_place(headers)?;
+        if is_public(path) {
+            return Ok(self.host.clone());
+        }
+        let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let token = bearer.map(Vec::from).or_else(|| websocket::offered_token(headers)).ok_or(Error::Unauthorized)?;
+        if self.access.token.as_ref().is_some_and(|own| token.ct_eq(own.as_bytes()).into()) {
+            return Ok(self.host.clone());
+        }
+        let host = self.host.authenticate(&token).await?;
+        Ok(host.count_request().map(|()| host)?)
+    }
+
+    async fn handle(mut self, mut request: Request) -> Result<Response, Infallible> {
+        let (method, uri, room) = (request.method().clone(), request.uri().clone(), Room::for_body(&request));
+        let response = match self.admit(uri.path(), request.headers()).await {
+            Ok(host) => {
+                request.extensions_mut().insert(host);
+                room.clone().map(|room| request.extensions_mut().insert(room));
+                self.router.call(request).await?
+            }
+            Err(refusal) => refusal.into_response(),
+        };
+        self.host.count_response(response.status().as_u16());
+        tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "request");
+        Ok(response)
+    }
+}
+
+/// These hold nothing of any user's.
 fn is_public(path: &str) -> bool {
-    ["/healthz", openapi::PATH].contains(&path) || console::file_name(path).is_some()
+    ["/healthz", "/readyz", openapi::PATH].contains(&path) || console::file_name(path).is_some()
 }
 
 impl Service<Request> for Guard {
     type Response = Response;
     type Error = Infallible;
-    type Future = Either<RouteFuture<Infallible>, Ready<Result<Response, Infallible>>>;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        match self.access.check(&request) {
-            Ok(()) => Either::Left(self.router.call(request)),
-            Err(refusal) => Either::Right(ready(Ok(refusal.into_response()))),
-        }
+        Box::pin(self.clone().handle(request))
     }
 }

@@ -46,6 +46,7 @@ impl From<Error> for ApiError {
             Error::Rejected(Rejection::Conflict(_) | Rejection::LeaseLost) => (StatusCode::CONFLICT, "conflict"),
             Error::Rejected(Rejection::Invalid(_)) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid"),
             Error::Rejected(Rejection::Full(_)) => (StatusCode::TOO_MANY_REQUESTS, "too_many"),
+            Error::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
             Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
             Error::Store(_) | Error::Config(_) => (StatusCode::INTERNAL_SERVER_ERROR, "store_failed"),
         };

@@ -1,20 +1,29 @@
 //! Reads requests. Unlike axum's own extractors, these refuse in the API's format.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tidewell_runtime::{Error, Host};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::ApiError;
 
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
+const SMALL_BODY_BYTES: u64 = 16 << 10;
+const ALL_BODIES_BYTES: usize = 128 << 20;
 const BODY_TIME: Duration = Duration::from_secs(120);
 
 /// A JSON body, whatever its `Content-Type`. An empty one counts as `{}`.
 pub(crate) struct Body<T>(pub(crate) T);
+/// The host, as the request's user has it.
+pub(crate) struct Caller(pub(crate) Host);
 pub(crate) struct Path<T>(pub(crate) T);
 pub(crate) struct Query<T>(pub(crate) T);
 
@@ -22,23 +31,49 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let read = tokio::time::timeout(BODY_TIME, Limited::new(request.into_body(), MAX_BODY_BYTES).collect()).await;
-        let bytes = match read {
-            Ok(Ok(body)) => body.to_bytes(),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                let message = "a request holds at most 16 MiB. Put large content in the workspace, as a file.";
-                return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
-            }
-            Ok(Err(error)) => return Err(ApiError::bad_request(format!("the body cannot be read: {error}"))),
-            Err(_) => {
-                return Err(ApiError::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    "bad_request",
-                    "the body took too long to arrive",
-                ));
-            }
-        };
-        parse(&bytes).map(Self)
+        let late = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "bad_request", "the body took too long to arrive");
+        parse(&tokio::time::timeout(BODY_TIME, read(request)).await.map_err(late)??).map(Self)
+    }
+}
+
+async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
+    let (room, mut body, mut bytes) = (request.extensions().get::<Room>().cloned(), request.into_body(), Vec::new());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| ApiError::bad_request(format!("the body cannot be read: {error}")))?;
+        let data = frame.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > MAX_BODY_BYTES {
+            let message = "a request holds at most 16 MiB. Put large content in the workspace, as a file.";
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
+        }
+        room.iter().try_for_each(|room| room.take(data.len()))?;
+        bytes.extend(data);
+    }
+    Ok(bytes)
+}
+
+/// What one large body has taken of the memory that all of them share. It is given back with the reply.
+#[derive(Clone, Default)]
+pub(crate) struct Room(Arc<Mutex<Vec<SemaphorePermit<'static>>>>);
+
+impl Room {
+    /// None for a body that is too small to count.
+    pub(crate) fn for_body(request: &Request) -> Option<Self> {
+        request.body().size_hint().upper().is_none_or(|bytes| bytes > SMALL_BODY_BYTES).then(Self::default)
+    }
+
+    fn take(&self, bytes: usize) -> Result<(), Error> {
+        static FREE: Semaphore = Semaphore::const_new(ALL_BODIES_BYTES);
+        let full = |_| Error::Unavailable("the server is taking in all that it can. Send it again shortly.".into());
+        self.0.lock().push(FREE.try_acquire_many(bytes as u32).map_err(full)?);
+        Ok(())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Ok(Self(parts.extensions.remove().ok_or(Error::Unauthorized)?))
     }
 }
 

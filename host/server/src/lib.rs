@@ -42,7 +42,7 @@ pub async fn serve(
         let _ = socket2::SockRef::from(&*connection).set_tcp_user_timeout(Some(stalled_client));
     });
     let (close, closing) = oneshot::channel::<()>();
-    let service = access.guard(routes::router(host.clone())).into_make_service();
+    let service = access.guard(host.clone(), routes::router()).into_make_service();
     let server = axum::serve(listener, service).with_graceful_shutdown(async { drop(closing.await) });
     let server = tokio::spawn(server.into_future());
 

@@ -76,7 +76,7 @@ async fn converse(
             ready = events.next() => {
                 let ready = match ready {
                     Ok(Some(ready)) => ready,
-                    Ok(None) => return close(close_code::AWAY, "the session was deleted, or the server is shutting down"),
+                    Ok(None) => return close(close_code::AWAY, "the session was deleted, the token was revoked, or the server is shutting down"),
                     Err(_) => return close(close_code::ERROR, "the session's log cannot be read"),
                 };
                 for event in &ready {
@@ -102,6 +102,7 @@ async fn obey(frame: &[u8], host: &Host, session: &SessionId) -> Frame {
         about.extend(fields.remove_entry("ref"));
         let subject = ["elicitation", "id", "message"].into_iter().find_map(|key| fields.get(key));
         about.extend(subject.map(|id| ("id".into(), id.clone())));
+        host.count_request()?;
         Command::deserialize(Value::Object(fields))?.execute(host, session).await
     };
     match execute.await {

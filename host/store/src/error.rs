@@ -1,4 +1,3 @@
-use rusqlite::ErrorCode;
 use tidewell_core::Rejection;
 
 /// What the store's calls return.
@@ -10,35 +9,30 @@ pub enum Error {
     /// The session's rules refuse the command.
     #[error(transparent)]
     Rejected(#[from] Rejection),
-    /// It may work later: the disk is full or failing, or another process holds the database.
-    #[error(
-        "the store cannot be used now: {0}. Check the data directory's free space and permissions, then try again."
-    )]
+    /// It may work later: the disk is full or failing, or the database cannot be reached. The text ends with a remedy.
+    #[error("the store cannot be used now: {0}")]
     Unavailable(String),
+    /// Another process holds rows that it needs. The writer tries again by itself, so callers never see this.
+    #[error("another process holds what it needs. Try again.")]
+    Contended,
     /// The file is not a sound Tidewell database. Nothing more is written to it.
     #[error("the database is damaged, and was left as it is: {0}. Restore a backup, or use another --data directory.")]
     Damaged(String),
     /// A later version of Tidewell wrote the file.
     #[error("the database has format {0}, from a newer Tidewell, and was left as it is. Upgrade Tidewell to open it.")]
-    Newer(i32),
+    Newer(i64),
     /// One row cannot be read or written. Other sessions are not affected.
     #[error("a stored record cannot be used: {0}")]
     BadRecord(String),
 }
 
 impl Error {
-    pub(crate) fn closed() -> Self {
-        Self::Unavailable("it is closed".into())
+    pub(crate) fn for_caller(self) -> Self {
+        if let Self::Contended = self { Self::Unavailable(self.to_string()) } else { self }
     }
-}
 
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
-            None | Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig) => Self::BadRecord(error.to_string()),
-            Some(_) => Self::Unavailable(error.to_string()),
-        }
+    pub(crate) fn closed() -> Self {
+        Self::Unavailable("it is closed.".into())
     }
 }
 
@@ -50,6 +44,6 @@ impl From<serde_json::Error> for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        Self::Unavailable(format!("{error}. Check the data directory's free space and permissions, then try again."))
     }
 }

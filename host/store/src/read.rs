@@ -1,18 +1,23 @@
-//! The queries. Each is a lookup or a range of an index.
+//! The queries about sessions. Each is a lookup or a range of an index.
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::de::DeserializeOwned;
 use tidewell_core::*;
 
+use crate::sql::{Database, Row, Value, values};
 use crate::{Error, Result};
 
 /// A page of events ends once it holds this much, so that a reader's memory stays bounded.
 const PAGE_BYTES: usize = 1 << 20;
 
-const RECEIPTS_WITH_OUTPUT: i64 = 100;
+const RECEIPTS_WITH_OUTPUT: u32 = 100;
 
 /// One snapshot of the database.
-pub struct Reader<'a>(pub(crate) &'a Connection);
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub(crate) database: &'a dyn Database,
+    /// What belongs to anyone else does not exist for it.
+    pub(crate) owner: Option<&'a str>,
+}
 
 /// Which sessions to list.
 #[derive(Clone, Debug, Default)]
@@ -25,114 +30,108 @@ pub struct SessionFilter {
     pub after: Option<SessionId>,
 }
 
-/// Which operations to list.
-#[derive(Clone, Debug, Default)]
-pub struct OperationFilter {
-    /// Only those that stand so.
-    pub status: Option<OperationStatus>,
-    /// Only those after this one, in the listing's order.
-    pub after: Option<OperationId>,
-}
-
-pub(crate) fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
-    row.get_ref(column)?.as_str().map_err(|error| Error::BadRecord(error.to_string()))
-}
-
-pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
-    Ok(serde_json::from_str(text(row, column)?)?)
-}
-
 /// From the columns `seq, turn, time, body`.
-fn event(session: &SessionId, row: &Row) -> Result<Event> {
+fn event(session: &SessionId, row: &dyn Row) -> Result<Event> {
     Ok(Event {
-        body: json(row, 3)?,
+        body: row.json(3)?,
         session: session.clone(),
-        turn: row.get::<_, Option<u64>>(1)?.map(|seq| session.turn(seq)),
-        seq: row.get(0)?,
-        time: Timestamp::from_millisecond(row.get(2)?).ok(),
+        turn: row.optional_int(1)?.map(|seq| session.turn(seq)),
+        seq: row.optional_int(0)?,
+        time: Timestamp::from_millisecond(row.int(2)?).ok(),
     })
 }
 
-/// SQLite's integers are signed.
-fn bounded(seq: u64) -> i64 {
-    seq.try_into().unwrap_or(i64::MAX)
-}
-
-impl Reader<'_> {
-    pub(crate) fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
-        self.0.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+impl<'a> Reader<'a> {
+    pub(crate) fn new(database: &'a dyn Database) -> Self {
+        Self { database, owner: None }
     }
 
     /// For listings, which one unreadable row must not take down.
-    fn readable<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        let read = |row: &Row| Ok(json(row, 0).inspect_err(|error| tracing::warn!("{error}")).ok());
-        Ok(self.all(sql, params, read)?.into_iter().flatten().collect())
+    pub(crate) fn readable<T: DeserializeOwned>(&self, sql: &str, parameters: &[Value]) -> Result<Vec<T>> {
+        let read = |row: &dyn Row| Ok(row.json(0).inspect_err(|error| tracing::warn!("{error}")).ok());
+        Ok(self.database.all(sql, parameters, read)?.into_iter().flatten().collect())
+    }
+
+    /// The condition on parameter 1 that keeps a listing to its owner, in a form that can use an index.
+    pub(crate) fn owned(&self) -> &'static str {
+        if self.owner.is_some() { "owner = ?1" } else { "?1 IS NULL" }
     }
 
     pub(crate) fn key(&self, id: &SessionId) -> Result<i64> {
-        let found = self.all("SELECT key FROM sessions WHERE id = ?", [id.as_str()], |row| Ok(row.get(0)?))?.pop();
-        found.ok_or_else(|| no_session(id))
+        let sql = "SELECT key FROM sessions WHERE id = ?2 AND (?1 IS NULL OR owner = ?1)";
+        self.database.one(sql, values![self.owner, id.as_str()], |row| row.int(0))?.ok_or_else(|| no_session(id))
     }
 
-    pub(crate) fn keyed_session(&self, id: &SessionId) -> Result<(i64, Session)> {
-        let sql = "SELECT key, state FROM sessions WHERE id = ?";
-        self.all(sql, [id.as_str()], |row| Ok((row.get(0)?, json(row, 1)?)))?.pop().ok_or_else(|| no_session(id))
-    }
-
-    pub(crate) fn claim(&self, session: i64, key: String) -> Result<Option<Claim>> {
-        let mut statement =
-            self.0.prepare_cached("SELECT fingerprint, seq FROM claims WHERE session = ? AND key = ?")?;
-        let found = statement.query_row(params![session, key], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-        Ok(found.map(|(fingerprint, seq)| Claim { key, fingerprint: Fingerprint(fingerprint), seq }))
+    /// The key of a cursor's session or, if that was deleted since, of the one before.
+    pub(crate) fn cursor_key(&self, id: Option<SessionId>) -> Result<i64> {
+        let Some(id) = id else { return Ok(0) };
+        let sql = "SELECT key FROM sessions WHERE id <= ?1 ORDER BY id DESC LIMIT 1";
+        Ok(self.database.one(sql, values![id.as_str()], |row| row.int(0))?.unwrap_or(0))
     }
 
     /// A session's live state.
     pub fn session(&self, id: &SessionId) -> Result<Session> {
-        Ok(self.keyed_session(id)?.1)
+        self.each_session(std::slice::from_ref(id))?.remove(0)
+    }
+
+    /// The same for several, in their order.
+    pub fn each_session(&self, ids: &[SessionId]) -> Result<Vec<Result<Session>>> {
+        let calls: Vec<_> = ids.iter().map(|id| [self.owner.into(), id.as_str().into()]).collect();
+        let (calls, mut found): (Vec<_>, _) = (calls.iter().map(|call| &call[..]).collect(), vec![None; ids.len()]);
+        let sql = "SELECT state FROM sessions WHERE id = ?2 AND (?1 IS NULL OR owner = ?1)";
+        self.database.query(sql, &calls, &mut |call, row| Ok(found[call].replace(row.json(0)).is_none()))?;
+        Ok(found.into_iter().zip(ids).map(|(found, id)| found.unwrap_or_else(|| Err(no_session(id)))).collect())
     }
 
     /// A session and all its descendants.
     pub fn tree(&self, id: &SessionId) -> Result<Vec<Session>> {
         let (mut tree, mut visited) = (vec![self.session(id)?], 0);
-        while let Some(children) = tree.get(visited).map(|session| session.children.clone()) {
+        while let Some(parent) = tree.get(visited) {
+            let children: Vec<_> = parent.children.iter().map(|child| child.id.clone()).collect();
             visited += 1;
-            tree.extend(children.iter().map(|child| self.session(&child.id)).collect::<Result<Vec<_>>>()?);
+            tree.extend(self.each_session(&children)?.into_iter().collect::<Result<Vec<_>>>()?);
         }
         Ok(tree)
     }
 
     /// Sessions, newest first.
     pub fn sessions(&self, SessionFilter { roots, cwd, after }: &SessionFilter, limit: usize) -> Result<Vec<Session>> {
-        let among = match cwd {
-            Some(_) => "cwd = ?4",
-            None if *roots => "is_root AND ?4 IS NULL",
-            None => "?4 IS NULL",
+        let (owned, among) = match (cwd, roots) {
+            (Some(_), _) => (self.owned(), "AND cwd = ?5"),
+            (None, true) => (self.owned(), "AND is_root = 1"),
+            (None, false) => (self.owned(), ""),
         };
         self.readable(
-            &format!("SELECT state FROM sessions WHERE {among} AND id >= ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3"),
-            params![SessionId::FIRST, after.as_ref().map_or("~", SessionId::as_str), limit, cwd],
+            &format!(
+                "SELECT state FROM sessions WHERE {owned} {among} AND id >= ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
+            ),
+            values![self.owner, SessionId::FIRST, after.as_ref().map_or("~", SessionId::as_str), limit, cwd.as_deref()],
         )
+    }
+
+    /// The ids after this one, of schedules' ledgers too.
+    pub fn session_ids(&self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
+        let (sql, after) =
+            ("SELECT id FROM sessions WHERE id > ?1 ORDER BY id LIMIT ?2", after.map_or("", SessionId::as_str));
+        self.database.all(sql, values![after, limit], |row| Ok(row.text(0)?.into()))
     }
 
     /// Up to `limit` events after `after`, and fewer if they are large.
     pub fn events(&self, id: &SessionId, after: u64, limit: usize) -> Result<Vec<Event>> {
-        let sql = "SELECT seq, turn, time, body FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?";
-        let mut statement = self.0.prepare_cached(sql)?;
-        let mut rows = statement.query(params![self.key(id)?, bounded(after), limit])?;
+        let sql = "SELECT seq, turn, time, body FROM events WHERE session = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3";
         let (mut events, mut bytes) = (Vec::new(), 0);
-        while bytes < PAGE_BYTES
-            && let Some(row) = rows.next()?
-        {
-            bytes += text(row, 3)?.len();
+        self.database.query(sql, &[values![self.key(id)?, after, limit]], &mut |_, row| {
+            bytes += row.text(3)?.len();
             events.push(event(id, row)?);
-        }
+            Ok(bytes < PAGE_BYTES)
+        })?;
         Ok(events)
     }
 
     /// One event's type and fields.
     pub fn event(&self, id: &SessionId, seq: u64) -> Result<Option<EventBody>> {
-        let sql = "SELECT body FROM events WHERE session = ? AND seq = ?";
-        Ok(self.all(sql, params![self.key(id)?, bounded(seq)], |row| json(row, 0))?.pop())
+        let sql = "SELECT body FROM events WHERE session = ?1 AND seq = ?2";
+        self.database.one(sql, values![self.key(id)?, seq], |row| row.json(0))
     }
 
     /// The message that waits as `queued`.
@@ -157,47 +156,52 @@ impl Reader<'_> {
     /// The open elicitations of all sessions after this one, oldest session first.
     pub fn elicitations(&self, after: Option<&ElicitationId>, limit: usize) -> Result<Vec<Elicitation>> {
         let (session, seq) = after.and_then(ElicitationId::origin).unzip();
-        let sql = "SELECT body ->> '$.elicitation' FROM elicitations JOIN events USING (session, seq)
-                   WHERE (elicitations.session, elicitations.seq) > (?, ?)
-                   ORDER BY elicitations.session, elicitations.seq LIMIT ?";
-        self.readable(sql, params![self.cursor_key(session)?, bounded(seq.unwrap_or(0)), limit])
+        let sql = format!(
+            "SELECT (SELECT body FROM events WHERE events.session = open.session AND events.seq = open.seq)
+             FROM elicitations AS open WHERE {} AND (session, seq) > (?2, ?3) ORDER BY session, seq LIMIT ?4",
+            self.owned()
+        );
+        let requests = self.readable(&sql, values![self.owner, self.cursor_key(session)?, seq.unwrap_or(0), limit])?;
+        let asked =
+            |body| if let EventBody::ElicitationRequested { elicitation } = body { Some(*elicitation) } else { None };
+        Ok(requests.into_iter().filter_map(asked).collect())
     }
 
-    /// The key of a cursor's session or, if that was deleted since, of the one before.
-    fn cursor_key(&self, id: Option<SessionId>) -> Result<i64> {
-        let sql = "SELECT key FROM sessions WHERE id <= ? ORDER BY id DESC LIMIT 1";
-        Ok(self.all(sql, [id.as_ref().map(SessionId::as_str)], |row| Ok(row.get(0)?))?.pop().unwrap_or(0))
+    /// How many are open, in all sessions.
+    pub fn count_elicitations(&self) -> Result<u64> {
+        Ok(self.database.one("SELECT count(*) FROM elicitations", &[], |row| row.int(0))?.unwrap_or(0))
     }
 
     /// The `seq` of the terminal event of this turn, or else of the latest that has one.
     pub fn end_of_turn(&self, id: &SessionId, turn: Option<u64>) -> Result<Option<u64>> {
-        let sql = "SELECT seq FROM events WHERE session = ?1 AND (?2 IS NULL OR turn = ?2)
-                   AND body ->> '$.type' IN ('turn.completed', 'turn.failed', 'turn.cancelled') ORDER BY seq DESC LIMIT 1";
-        Ok(self.all(sql, params![self.key(id)?, turn.map(bounded)], |row| Ok(row.get(0)?))?.pop())
+        // A body begins with its type.
+        let sql = r#"SELECT seq FROM events WHERE session = ?1 AND (?2 IS NULL OR turn = ?2) AND seq != turn
+                     AND body LIKE '{"type":"turn.%' ORDER BY seq DESC LIMIT 1"#;
+        self.database.one(sql, values![self.key(id)?, turn], |row| row.int(0))
     }
 
     /// A turn's journal. Each chunk is a list of entries.
     pub fn journal<Entry: DeserializeOwned>(&self, id: &SessionId, turn: &TurnId) -> Result<Vec<Entry>> {
-        let sql = "SELECT body FROM journal WHERE session = ? AND turn = ? ORDER BY chunk";
-        let chunks: Vec<Vec<Entry>> = self.all(sql, params![self.key(id)?, turn.seq()], |row| json(row, 0))?;
+        let sql = "SELECT body FROM journal WHERE session = ?1 AND turn = ?2 ORDER BY chunk";
+        let chunks: Vec<Vec<Entry>> = self.database.all(sql, values![self.key(id)?, turn.seq()], |row| row.json(0))?;
         Ok(chunks.into_iter().flatten().collect())
     }
 
     /// The turns that have a journal, oldest first.
     pub fn journalled_turns(&self, id: &SessionId) -> Result<Vec<TurnId>> {
-        let sql = "SELECT DISTINCT turn FROM journal WHERE session = ? ORDER BY turn";
-        self.all(sql, [self.key(id)?], |row| Ok(id.turn(row.get(0)?)))
+        let sql = "SELECT DISTINCT turn FROM journal WHERE session = ?1 ORDER BY turn";
+        self.database.all(sql, values![self.key(id)?], |row| Ok(id.turn(row.int(0)?)))
     }
 
     /// A session's receipts, oldest first. Only the latest commands have their output, or a long session's would not fit in a gate.
     pub fn receipts(&self, id: &SessionId) -> Result<Vec<Receipt>> {
-        let sql = "SELECT body, iif(seq > coalesce(
+        let sql = "SELECT body, CASE WHEN seq > coalesce(
                        (SELECT seq FROM receipts WHERE session = ?1 AND output IS NOT NULL ORDER BY seq DESC LIMIT 1 OFFSET ?2), -1
-                   ), output) FROM receipts WHERE session = ?1 ORDER BY seq";
-        self.all(sql, [self.key(id)?, RECEIPTS_WITH_OUTPUT], |row| {
-            let mut receipt: Receipt = json(row, 0)?;
-            if let Some((run, output)) = receipt.effect.run_mut().zip(row.get(1)?) {
-                run.output = output;
+                   ) THEN output END FROM receipts WHERE session = ?1 ORDER BY seq";
+        self.database.all(sql, values![self.key(id)?, RECEIPTS_WITH_OUTPUT], |row| {
+            let mut receipt: Receipt = row.json(0)?;
+            if let Some((run, output)) = receipt.effect.run_mut().zip(row.optional_text(1)?) {
+                run.output = serde_json::from_str(output)?;
             }
             Ok(receipt)
         })
@@ -205,47 +209,13 @@ impl Reader<'_> {
 
     /// The bytes that a journal names.
     pub fn pin(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let found = self
-            .all("SELECT bytes FROM pins WHERE digest = ?", [digest.as_str()], |row| Ok(row.get::<_, Vec<u8>>(0)?))?
-            .pop();
+        let sql = "SELECT bytes FROM pins WHERE digest = ?1";
+        let found = self.database.one(sql, values![digest.as_str()], |row| Ok(row.blob(0)?.to_vec()))?;
         let damaged = || Error::BadRecord(format!("the build or setup {digest} is missing or damaged"));
         found.filter(|bytes| Digest::of(bytes) == *digest).ok_or_else(damaged)
     }
-
-    /// Operations, oldest session first.
-    pub fn operations(&self, filter: &OperationFilter, limit: usize) -> Result<Vec<Operation>> {
-        let session = self.cursor_key(filter.after.as_ref().and_then(OperationId::session))?;
-        let after = filter.after.as_ref().map_or("", OperationId::as_str);
-        let among = match filter.status {
-            None => "WHERE ?3 IS NULL",
-            Some(OperationStatus::Leased) => "INDEXED BY operations_by_status WHERE status = ?3",
-            Some(_) => "INDEXED BY operations_at_rest WHERE status = ?3 AND status != 'leased'",
-        };
-        let sql =
-            format!("SELECT body FROM operations {among} AND (session, id) > (?1, ?2) ORDER BY session, id LIMIT ?4");
-        self.readable(&sql, params![session, after, filter.status.map(|status| status.to_string()), limit])
-    }
-
-    /// The prepared operations under a config that are due first.
-    pub fn prepared(&self, config: &str, limit: usize) -> Result<Vec<Operation>> {
-        let sql = "SELECT body FROM operations WHERE status = 'prepared' AND config = ? AND json_valid(body)
-                   ORDER BY due LIMIT ?";
-        self.readable(sql, params![config, limit])
-    }
-
-    /// The operations under a config that were put off.
-    pub fn put_off(&self, config: &str) -> Result<Vec<Operation>> {
-        self.readable("SELECT body FROM operations WHERE put_off AND config = ?", [config])
-    }
-
-    /// The operations under a config that a worker other than `me` holds.
-    pub fn leased_to_others(&self, config: &str, me: &WorkerId) -> Result<Vec<Operation>> {
-        let sql = "SELECT body FROM operations WHERE status = 'leased' AND config = ?
-                   AND CASE WHEN json_valid(body) THEN body ->> '$.worker' != ? END";
-        self.readable(sql, [config, me.as_str()])
-    }
 }
 
-fn no_session(id: &SessionId) -> Error {
+pub(crate) fn no_session(id: &SessionId) -> Error {
     Rejection::NotFound(format!("session {id}")).into()
 }

@@ -5,21 +5,28 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
 use tidewell_core::*;
 use tokio::sync::mpsc::error::TryRecvError;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
-use crate::{Committed, Error, Observer, Result, open, write};
+use crate::batch::Batch;
+use crate::sql::{Access, Database};
+use crate::{Committed, Error, Observer, Request, Result, Signal, write};
 
 const MAX_BATCH: usize = 256;
 /// SQLite cannot signal another process's commit, so the writer looks this often.
-const FOREIGN_POLL: Duration = Duration::from_millis(50);
+pub(crate) const FOREIGN_POLL: Duration = Duration::from_millis(50);
+/// How soon a command is tried again whose session another process has locked, at first and at most.
+const CONTENDED_DELAY: [Duration; 2] = [Duration::from_micros(500), Duration::from_millis(100)];
+
+/// It may be run again, if its transaction is.
+pub(crate) type Edit = Box<dyn Fn(&dyn Database) -> Result<()> + Send>;
 
 pub(crate) enum Task {
     Create(Box<Session>),
-    Apply { session: SessionId, command: Arc<Command>, worker: Arc<Worker>, now: Timestamp },
-    SetAside { operation: OperationId, error: String },
+    Apply(Request),
+    /// A change to anything but a session, with what other processes are to hear of it.
+    Edit(Edit, Option<Signal>),
     Close,
 }
 
@@ -28,12 +35,13 @@ type Outcome = Result<Vec<Arc<Committed>>>;
 pub(crate) struct Job {
     pub(crate) task: Task,
     pub(crate) reply: oneshot::Sender<Outcome>,
+    /// Since when it has found its session locked.
+    pub(crate) contended: Option<Instant>,
 }
 
 pub(crate) struct Handle {
     thread: Thread,
     health: Arc<Health>,
-    pub(crate) foreign_commits: watch::Receiver<()>,
 }
 
 #[derive(Default)]
@@ -43,19 +51,26 @@ struct Health {
 }
 
 struct Writer {
-    connection: Connection,
-    observer: Observer,
+    database: Box<dyn Database>,
+    observer: Arc<dyn Observer>,
     health: Arc<Health>,
-    foreign_commits: watch::Sender<()>,
-    data_version: i64,
+    /// How long a frozen process can keep a lock.
+    lease: Duration,
+    /// With when each is to be tried again.
+    deferred: Vec<(Instant, Job)>,
+    needs_scrub: bool,
 }
 
-pub(crate) fn spawn(connection: Connection, inbox: mpsc::Receiver<Job>, observer: Observer) -> Result<Handle> {
-    let (sender, foreign_commits) = watch::channel(());
-    let (health, data_version) = (Arc::<Health>::default(), data_version(&connection)?);
-    let writer = Writer { connection, observer, health: health.clone(), foreign_commits: sender, data_version };
+pub(crate) fn spawn(
+    database: Box<dyn Database>,
+    inbox: mpsc::Receiver<Job>,
+    observer: Arc<dyn Observer>,
+    lease: Duration,
+) -> Result<Handle> {
+    let health = Arc::<Health>::default();
+    let writer = Writer { database, observer, health: health.clone(), lease, deferred: Vec::new(), needs_scrub: false };
     let thread = thread::Builder::new().name("store".into()).spawn(|| writer.run(inbox))?.thread().clone();
-    Ok(Handle { thread, health, foreign_commits })
+    Ok(Handle { thread, health })
 }
 
 impl Handle {
@@ -66,6 +81,10 @@ impl Handle {
     /// Once any connection has met damage, nothing more is written.
     pub(crate) fn note(&self, error: &Error) {
         self.health.note(error);
+    }
+
+    pub(crate) fn damage(&self) -> Option<&Error> {
+        self.health.damage.get()
     }
 
     pub(crate) fn stop_checks(&self) {
@@ -93,104 +112,95 @@ impl Writer {
         #[cfg(not(debug_assertions))]
         let max_batch = MAX_BATCH;
 
-        let (mut batch, mut last_poll) = (Vec::new(), Instant::now());
-        let closer = loop {
-            match inbox.try_recv() {
-                Ok(Job { task: Task::Close, reply }) => break Some(reply),
-                Err(TryRecvError::Disconnected) => break None,
-                Ok(job) => {
-                    batch.push(job);
-                    if batch.len() < max_batch {
-                        continue;
-                    }
+        let (mut last_poll, mut closer, mut is_open) = (Instant::now(), None, true);
+        while is_open {
+            let now = Instant::now();
+            let mut batch: Vec<_> = self.deferred.extract_if(.., |(due, _)| *due <= now).map(|(_, job)| job).collect();
+            while is_open && batch.len() < max_batch {
+                match inbox.try_recv() {
+                    Ok(Job { task: Task::Close, reply, .. }) => (closer, is_open) = (Some(reply), false),
+                    Ok(job) => batch.push(job),
+                    Err(TryRecvError::Disconnected) => is_open = false,
+                    Err(TryRecvError::Empty) => break,
                 }
-                Err(TryRecvError::Empty) if batch.is_empty() => thread::park_timeout(FOREIGN_POLL),
-                Err(TryRecvError::Empty) => {}
             }
-            self.commit(std::mem::take(&mut batch));
+            if !batch.is_empty() {
+                self.commit(batch);
+            } else if is_open {
+                thread::park_timeout(self.deferred.iter().map(|(due, _)| *due - now).fold(FOREIGN_POLL, Duration::min));
+            }
             if last_poll.elapsed() >= FOREIGN_POLL {
                 last_poll = Instant::now();
-                self.look_for_foreign_commits();
+                self.needs_scrub = self.needs_scrub && !self.database.scrub();
+                if self.database.has_foreign_commits() {
+                    self.observer.signalled(Signal::Anything);
+                }
             }
-        };
-        self.commit(batch);
-        let _ = open::spare_file(&self.connection, self.health.damage.get().is_some());
-        drop(self.connection);
+        }
+        self.health.damage.get().inspect(|_| self.database.spare());
+        drop(self);
         drop(closer);
     }
 
     fn commit(&mut self, batch: Vec<Job>) {
-        if batch.is_empty() {
-            return;
-        }
-        match self.transact(&batch) {
-            Ok(outcomes) => {
-                for (job, outcome) in batch.into_iter().zip(outcomes) {
-                    outcome.iter().flatten().for_each(&self.observer);
-                    let _ = job.reply.send(outcome);
-                }
-            }
+        let started = Instant::now();
+        let outcomes = match self.transact(&batch).inspect_err(|_| self.database.rollback()) {
+            Ok(outcomes) => outcomes,
             // One bad write must not fail the others. Going again singly is cheaper than a savepoint for every job.
-            Err(Error::BadRecord(_)) if batch.len() > 1 => batch.into_iter().for_each(|job| self.commit(vec![job])),
+            Err(Error::BadRecord(_) | Error::Contended) if batch.len() > 1 => {
+                return batch.into_iter().for_each(|job| self.commit(vec![job]));
+            }
             Err(error) => {
                 self.health.note(&error);
-                for job in batch {
-                    let _ = job.reply.send(Err(error.clone()));
-                }
+                vec![Err(error); batch.len()]
             }
+        };
+        self.observer.transacted(outcomes.iter().flatten().count(), started.elapsed());
+        if outcomes.iter().flatten().flatten().any(|committed| committed.applied.changes.deleted) {
+            self.needs_scrub = !self.database.scrub();
+        }
+        for (mut job, outcome) in batch.into_iter().zip(outcomes) {
+            if let Err(Error::Contended) = outcome
+                && let waited = job.contended.get_or_insert(started).elapsed()
+                && waited < self.lease * 2
+            {
+                let delay =
+                    (waited / 4).clamp(CONTENDED_DELAY[0], CONTENDED_DELAY[1]).mul_f32(0.5 + rand::random::<f32>());
+                self.deferred.push((Instant::now() + delay, job));
+                continue;
+            }
+            outcome.iter().flatten().for_each(|committed| self.observer.committed(committed));
+            let _ = job.reply.send(outcome);
         }
     }
 
-    fn transact(&self, batch: &[Job]) -> Result<Vec<Outcome>> {
+    fn transact(&self, jobs: &[Job]) -> Result<Vec<Outcome>> {
         if let Some(damage) = self.health.damage.get() {
             return Err(damage.clone());
         }
-        self.execute("BEGIN IMMEDIATE")?;
-        let outcomes = batch.iter().map(|job| match self.perform(&job.task) {
-            // A rejection comes before any write, so there is nothing to undo.
-            Err(error) if !matches!(error, Error::Rejected(_)) => Err(error),
-            outcome => Ok(outcome),
-        });
-        let result = outcomes.collect::<Result<Vec<_>>>().and_then(|outcomes| {
-            #[cfg(debug_assertions)]
-            crate::faults::around_commit(|| self.execute("COMMIT"))?;
-            #[cfg(not(debug_assertions))]
-            self.execute("COMMIT")?;
-            Ok(outcomes)
-        });
-        if !self.connection.is_autocommit() {
-            self.execute("ROLLBACK")?;
-        }
-        result
-    }
-
-    fn perform(&self, task: &Task) -> Outcome {
-        match task {
-            Task::Apply { session, command, worker, now } => {
-                return write::apply(&self.connection, session, command, worker, *now);
+        let (database, mut signals) = (&*self.database, Vec::new());
+        database.begin(Access::Write)?;
+        let requests =
+            jobs.iter().filter_map(|job| if let Task::Apply(it) = &job.task { Some(&it.session) } else { None });
+        let mut batch = Batch::open(database, &requests.collect::<Vec<_>>())?;
+        let perform = |job: &Job| match &job.task {
+            Task::Apply(request) => batch.apply(request),
+            Task::Create(session) => write::create(database, session).map(|_| Ok(Vec::new())),
+            Task::Edit(edit, signal) => {
+                edit(database).map(|()| signals.extend(signal.clone())).map(|()| Ok(Vec::new()))
             }
-            Task::Create(session) => write::create(&self.connection, session)?,
-            Task::SetAside { operation, error } => write::set_aside(&self.connection, operation, error)?,
-            Task::Close => {}
-        }
-        Ok(Vec::new())
-    }
+            Task::Close => Ok(Ok(Vec::new())),
+        };
+        let outcomes = jobs.iter().map(perform).collect::<Result<Vec<_>>>()?;
+        batch.finish()?;
 
-    fn execute(&self, sql: &str) -> Result<()> {
-        self.connection.prepare_cached(sql)?.execute([])?;
-        Ok(())
+        let applied = || outcomes.iter().flatten().flatten().map(|it| &it.applied).filter(|applied| !applied.repeated);
+        signals.push(Signal::Sessions(applied().map(|applied| applied.session.id.clone()).collect()));
+        signals.extend(applied().any(|applied| applied.changes.leaves_work()).then_some(Signal::Work));
+        #[cfg(debug_assertions)]
+        crate::faults::around_commit(|| database.commit(&signals))?;
+        #[cfg(not(debug_assertions))]
+        database.commit(&signals)?;
+        Ok(outcomes)
     }
-
-    fn look_for_foreign_commits(&mut self) {
-        if let Ok(version) = data_version(&self.connection)
-            && std::mem::replace(&mut self.data_version, version) != version
-        {
-            self.foreign_commits.send_replace(());
-        }
-    }
-}
-
-/// It changes only with other connections' commits.
-fn data_version(connection: &Connection) -> Result<i64> {
-    Ok(connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?)
 }

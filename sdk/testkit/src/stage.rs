@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tidewell_core::{ElicitationId, EventBody, Mode, SessionId, Submission, Timestamp};
 use tidewell_runtime::config::Config;
 use tidewell_runtime::rehearsal::Rehearsal;
-use tidewell_runtime::{Host, NewSession, Options, Scope, Subscription};
+use tidewell_runtime::{Host, Location, NewSession, Options, Scope, Subscription};
 use tidewell_sandbox::Kind;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -66,7 +66,7 @@ impl<'a> Stage<'a> {
             scope: Scope::Attended,
             clock: Arc::new(move || START + since.lock().elapsed()),
             rehearsal: Some(Rehearsal { sandbox: plugin.sandbox.clone(), world: Arc::new(script.clone()) }),
-            ..Options::new(config(plugin, &scenario)?, data.path())
+            ..Options::new(config(plugin, &scenario)?, Location::new(data.path()))
         };
         Ok(Self { plugin, scenario, host: Host::open(options).await?, script, started, _data: data })
     }

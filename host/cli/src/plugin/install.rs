@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::Context;
 use clap::Args;
 use tidewell_core::Digest;
 use tidewell_runtime::{Library, Scope, Shelved};
@@ -43,7 +42,7 @@ pub(super) fn install(global: &Global, Arguments { source, sha256, name }: Argum
         );
     }
     let plugin = super::load(global, wasm.clone())?;
-    let (module, library) = (plugin.module(), Library::new(&global.data_dir()?));
+    let (module, library) = (plugin.module(), super::library(global)?);
     print(inspect::describe(module, wasm.len()))?;
 
     let (is_chosen, name) = (name.is_some(), name.unwrap_or(module.manifest.name.clone()));
@@ -67,13 +66,13 @@ pub(super) fn install(global: &Global, Arguments { source, sha256, name }: Argum
     if let Ok(options) = global.options(Scope::Nothing) {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, &wasm)?;
-        let check = options.config.check_upgrade(&name, file.path(), &options.data_dir);
-        tokio::runtime::Runtime::new()?.block_on(check).map_err(|fault| {
+        let check = options.config.check_upgrade(&name, file.path(), &options.location);
+        super::block_on(check).map_err(|fault| {
             Usage(format!("it was not installed, because the config would no longer load. Change that first.\n{fault}"))
         })?;
     }
     let shelved = Shelved { name, kind, version: glimpse(&module.manifest.version, 32), sha256: digest, source };
-    library.add(&shelved, &wasm).context("cannot write to the data directory")?;
+    super::set_plugin(global, &shelved.name, Some((shelved.clone(), wasm)))?;
     match earlier {
         Some(earlier) => print(format_args!(
             "\nInstalled `{}`, in place of {} ({:.12}).",
@@ -127,7 +126,7 @@ fn usage(name: &str, module: &Module) -> String {
 }
 
 pub(super) fn list(global: &Global, json: bool) -> anyhow::Result<()> {
-    let mut plugins = Library::new(&global.data_dir()?).list()?;
+    let mut plugins = super::library(global)?.list()?;
     for &(name, wasm) in Library::bundled() {
         if !plugins.iter().any(|installed| installed.name == name) {
             let plugin = super::load(global, wasm.into())?;
@@ -146,16 +145,17 @@ pub(super) fn list(global: &Global, json: bool) -> anyhow::Result<()> {
 
 pub(super) fn remove(global: &Global, name: &str) -> anyhow::Result<()> {
     let options = global.options(Scope::Nothing)?;
-    let (library, is_bundled) = (Library::new(&options.data_dir), Library::bundled().iter().any(|(it, _)| *it == name));
+    let (library, is_bundled) = (super::library(global)?, Library::bundled().iter().any(|(it, _)| *it == name));
     if !is_bundled && options.config.relies_on(name) && library.find(name).is_ok_and(|it| it.is_some()) {
         return Err(Usage(format!(
             "the config uses `{name}`, and would not load without it. Take it out of the config first."
         ))
         .into());
-    } else if !library.remove(name)? {
+    } else if library.find(name).is_ok_and(|it| it.is_none()) {
         let why = if is_bundled { "It is bundled, and stays" } else { "`tidewell plugin list` shows those that are" };
         return Err(Usage(format!("no plugin `{name}` is installed. {why}.")).into());
     }
+    super::set_plugin(global, name, None)?;
     note(format_args!("Removed `{name}`."));
     Ok(())
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Subcommand;
-use tidewell_runtime::{Library, cache_dir};
+use tidewell_runtime::{Library, Shelved};
 use tidewell_sandbox::read_component;
 use tidewell_testkit::Plugin;
 
@@ -76,9 +76,26 @@ pub(crate) fn component(global: &Global, target: &Path) -> anyhow::Result<Arc<[u
             "there is no file, directory or plugin named {name}. Check the path, or see `tidewell plugin list`."
         ))
     };
-    Ok(Library::new(&global.data_dir()?).read(&name)?.or_else(bundled).ok_or_else(missing)?)
+    Ok(library(global)?.read(&name)?.or_else(bundled).ok_or_else(missing)?)
 }
 
 fn load(global: &Global, wasm: Arc<[u8]>) -> anyhow::Result<Plugin> {
-    Ok(Plugin::load(wasm, &cache_dir(&global.data_dir()?)).map_err(|error| Usage(error.to_string()))?)
+    Ok(Plugin::load(wasm, &global.location()?.cache_dir()).map_err(|error| Usage(error.to_string()))?)
+}
+
+/// With PostgreSQL, opening the store brings this machine's copy up to date.
+fn library(global: &Global) -> anyhow::Result<Library> {
+    let location = global.location()?;
+    if location.database_url.is_some() {
+        block_on(global.with_storage(async |_| Ok(())))?;
+    }
+    Ok(location.library())
+}
+
+fn set_plugin(global: &Global, name: &str, plugin: Option<(Shelved, Arc<[u8]>)>) -> anyhow::Result<()> {
+    block_on(global.with_storage(async |storage| Ok(storage.set_plugin(name, plugin).await?)))
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
 }

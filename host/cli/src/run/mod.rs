@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap::Args;
 pub(crate) use conversation::Conversation;
-use tidewell_core::{Approval, Policy, Requirements, Settings, Status, Submission};
+use tidewell_core::{Approval, Policy, QueueChange, Requirements, Settings, Status, Submission};
 use tidewell_runtime::config::ConfigError;
 use tidewell_runtime::{Error, Host, NewSession, Scope, Snapshot};
 
@@ -102,6 +102,10 @@ pub(crate) async fn run(global: Global, arguments: Arguments) -> anyhow::Result<
         match prompt {
             Some(prompt) => conversation.send(arguments.submission(prompt)).await,
             None if is_conversation => conversation.converse(&arguments).await,
+            None if session.held => {
+                host.change_queue(&session.id, QueueChange::SetPaused(false)).await?;
+                conversation.settle(None).await
+            }
             None if session.status == Status::Idle
                 && !session.children.iter().any(|child| child.busy)
                 && !host.is_working(&session.id).await? =>

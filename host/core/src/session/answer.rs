@@ -29,7 +29,7 @@ impl Transaction<'_> {
     pub(super) fn answer(
         &mut self,
         id: &ElicitationId,
-        answer: &Answer,
+        (answer, by): (&Answer, &UserId),
         schema_fault: Option<&str>,
         claim: Option<Claim>,
     ) -> Result<(), Rejection> {
@@ -67,7 +67,7 @@ impl Transaction<'_> {
         if let Some(message) = answer.message.clone() {
             self.prepare(Work::FollowUp { elicitation: id.clone(), message, settings }, self.now);
         }
-        match (self.resolve(id, answer.action.into(), content), &answer.message) {
+        match (self.resolve(id, answer.action.into(), content, Some(by)), &answer.message) {
             (true, Some(_)) => self.stop(Stop::Declined),
             (true, None) => self.wake(),
             (false, _) => {}
@@ -82,14 +82,14 @@ impl Transaction<'_> {
 
     pub(super) fn expire(&mut self, id: &ElicitationId) {
         self.stop_waiting(id);
-        if self.resolve(id, Outcome::Expired, None) {
+        if self.resolve(id, Outcome::Expired, None, None) {
             self.wake();
         }
     }
 
     /// Closes an elicitation, and picks the one route for its outcome. Returns whether the turn was waiting for it.
-    fn resolve(&mut self, id: &ElicitationId, outcome: Outcome, content: Option<Value>) -> bool {
-        match (self.close_elicitation(id, outcome), &mut self.session.turn) {
+    fn resolve(&mut self, id: &ElicitationId, outcome: Outcome, content: Option<Value>, by: Option<&UserId>) -> bool {
+        match (self.close_elicitation(id, outcome, by), &mut self.session.turn) {
             (Some(OpenElicitation { call: Some(call), question: Some(question), .. }), _)
                 if question.stage != Stage::Foreground =>
             {
@@ -109,7 +109,7 @@ impl Transaction<'_> {
         for OpenElicitation { id, question, .. } in self.session.elicitations.clone() {
             match question {
                 Some(_) => self.keep_question(&id),
-                None => drop(self.close_elicitation(&id, Outcome::Cancelled)),
+                None => drop(self.close_elicitation(&id, Outcome::Cancelled, None)),
             }
         }
     }
@@ -117,7 +117,7 @@ impl Transaction<'_> {
     pub(super) fn withdraw_form(&mut self, call: &CallId) {
         let is_it = |open: &&OpenElicitation| open.kind == ElicitationKind::Form && open.call.as_ref() == Some(call);
         if let Some(id) = self.session.elicitations.iter().find(is_it).map(|open| open.id.clone()) {
-            self.close_elicitation(&id, Outcome::Cancelled);
+            self.close_elicitation(&id, Outcome::Cancelled, None);
         }
         if let Some(turn) = &mut self.session.turn {
             turn.resolutions.retain(|resolution| resolution.call.as_ref() != Some(call));
@@ -130,13 +130,18 @@ impl Transaction<'_> {
         }
     }
 
-    fn close_elicitation(&mut self, id: &ElicitationId, outcome: Outcome) -> Option<OpenElicitation> {
+    fn close_elicitation(
+        &mut self,
+        id: &ElicitationId,
+        outcome: Outcome,
+        by: Option<&UserId>,
+    ) -> Option<OpenElicitation> {
         let open = self.session.elicitations.extract_if(.., |open| open.id == *id).next()?;
         self.changes.elicitations = true;
         let is_late = open.question.as_ref().is_some_and(|question| question.stage != Stage::Foreground);
         let turn = self.session.turn.as_ref().filter(|_| !is_late).map(|turn| turn.id.clone());
-        self.log_in(turn, EventBody::ElicitationResolved { elicitation: id.clone(), outcome });
-        self.tell_parent(|| Relay::Resolved { elicitation: id.clone(), outcome: Some(outcome) });
+        self.log_in(turn, EventBody::ElicitationResolved { elicitation: id.clone(), outcome, by: by.cloned() });
+        self.tell_parent(|| Relay::Resolved { elicitation: id.clone(), outcome: Some(outcome), by: by.cloned() });
         self.withdraw_timers(id);
         Some(open)
     }

@@ -16,10 +16,7 @@ impl Transaction<'_> {
             self.changes.journal = Some((turn.id.clone(), turn.journal_chunks, chunk.clone()));
             turn.journal_chunks += 1;
         }
-        if let Some(pin) = pins.iter().find(|pin| pin.kind == PinKind::Component) {
-            turn.component = Some(pin.digest.clone());
-        }
-        self.changes.pins.clone_from(pins);
+        pins.iter().for_each(|pin| self.pin(pin));
         draft.records.iter().for_each(|record| self.record(record));
 
         match then {
@@ -28,6 +25,16 @@ impl Transaction<'_> {
             Then::Finish(result) => self.finish(result.clone()),
         }
         Ok(())
+    }
+
+    /// Old turns' setups are kept for replays, but a build is large and only the latest can be needed.
+    fn pin(&mut self, pin: &Pin) {
+        let is_build = pin.kind == PinKind::Component;
+        let latest = if is_build { &mut self.session.component } else { &mut self.session.setup };
+        if latest.as_ref() != Some(&pin.digest) {
+            self.changes.unpinned.extend(latest.replace(pin.digest.clone()).filter(|_| is_build));
+            self.changes.pins.push(pin.clone());
+        }
     }
 
     /// The check for unread input shares a transaction with giving up the lease, so no wake-up is lost.

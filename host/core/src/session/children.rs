@@ -134,7 +134,7 @@ impl Transaction<'_> {
         self.session.debt.take().into_iter().for_each(|_| self.tell_ledger(Debt::Cancelled));
         let Session { id, elicitations, mirrored, children, .. } = self.session.clone();
         for elicitation in elicitations.into_iter().map(|open| open.id).chain(mirrored.into_iter().map(|it| it.id)) {
-            self.tell_parent(|| Relay::Resolved { elicitation, outcome: None });
+            self.tell_parent(|| Relay::Resolved { elicitation, outcome: None, by: None });
         }
         self.tell_parent(|| Relay::Deleted { child: id });
         self.changes.relays.extend(children.into_iter().map(|child| (child.id, Command::Delete)));

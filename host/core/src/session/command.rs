@@ -22,6 +22,8 @@ pub enum Command {
         elicitation: ElicitationId,
         /// The answer.
         answer: Answer,
+        /// Who gave it.
+        by: UserId,
         /// How its content breaks the elicitation's schema, if it does.
         schema_fault: Option<String>,
     },
@@ -47,6 +49,10 @@ pub enum Command {
     Fork(Box<Fork>),
     /// Removes the session and its descendants, with all that they hold.
     Delete,
+    /// The same, if nothing is unfinished in it and nothing has happened since this time.
+    Retire(Timestamp),
+    /// Fits a session from a backup to its new place, and holds what is unfinished.
+    Restore(Arc<Restoration>),
     /// Comes from a parent or a child, in the transaction that changed it.
     Relay(Relay),
 }
@@ -81,7 +87,9 @@ pub enum Relay {
     /// To the parent: an elicitation opened in the child, or below it.
     Asked(Box<Elicitation>),
     /// To the parent: it closed. Without an outcome, its session was deleted.
-    Resolved { elicitation: ElicitationId, outcome: Option<Outcome> },
+    Resolved { elicitation: ElicitationId, outcome: Option<Outcome>, by: Option<UserId> },
+    /// To a child: a person has let its restored parent go on.
+    Resume,
 }
 
 /// A message as a client sends it.
@@ -141,7 +149,7 @@ pub struct Pin {
 /// What a pin holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PinKind {
-    /// A harness's build. It is kept while an unfinished turn needs it.
+    /// A harness's build. It is kept until its session has another, or is deleted.
     Component,
     /// A turn's instructions, settings and tool schemas.
     Setup,

@@ -11,11 +11,12 @@ impl Transaction<'_> {
         if self.operation(&id).is_some() {
             return;
         }
+        let (is_held, can_do) = (self.session.held && work.runs_tools(), self.reaches(&work) && self.model().is_ok());
         self.session.operations.push(Operation {
             id: id.clone(),
             session: self.session.id.clone(),
             work,
-            status: Prepared,
+            status: if is_held { Held } else { Prepared },
             due,
             worker: None,
             epoch: 0,
@@ -23,7 +24,7 @@ impl Transaction<'_> {
             retries: 0,
             error: None,
         });
-        if due <= self.now && self.worker.takes_work && self.model().is_ok() {
+        if due <= self.now && self.worker.takes_work && can_do && !is_held {
             self.lease(&id);
         } else {
             self.update(&id, |_| {});
@@ -36,7 +37,7 @@ impl Transaction<'_> {
             // One that was put off may be tried early, as a worker does when it starts.
             Prepared => operation.due <= self.now || operation.error.is_some(),
             Leased => operation.worker.as_ref() != Some(&self.worker.id),
-            Completed | Failed => false,
+            Held | Completed | Failed => false,
         };
         let operation = self.operation(id).filter(|operation| operation.epoch == seen.epoch).filter(is_free);
         let operation = operation.filter(|_| self.worker.takes_work).ok_or(Rejection::LeaseLost)?;
@@ -49,10 +50,16 @@ impl Transaction<'_> {
             }
             Work::RunTurn { .. } | Work::FollowUp { .. } | Work::Wake { .. } | Work::Job { .. } => self.model().err(),
         };
-        let is_wake = matches!(operation.work, Work::Wake { .. });
+        let (is_wake, is_reached) = (matches!(operation.work, Work::Wake { .. }), self.reaches(&operation.work));
 
         if self.is_stopping_run(id) {
             self.finish(Ok(()));
+        } else if !is_reached && worker_was_lost {
+            // It waits for its own machine. Without a lease, it can be cancelled from any.
+            self.update(id, |operation| (operation.status, operation.worker) = (Prepared, None));
+            self.update(id, |operation| operation.attempts = (attempts + 1).min(MAX_ATTEMPTS - 1));
+        } else if !is_reached {
+            return Err(Rejection::LeaseLost);
         } else if let Some(why) = obstacle {
             // What a user sent waits for as long as it takes. A notice is not worth that.
             if is_wake { self.fail_attempt(id, attempts + 1, &why) } else { self.put_off(id, why) }
@@ -116,6 +123,10 @@ impl Transaction<'_> {
     /// The model that the session would run on here, or why it cannot run here.
     pub(super) fn model(&self) -> Result<&str, String> {
         self.worker.model_for(&self.session.profile.config, &self.session.profile.agent)
+    }
+
+    fn reaches(&self, work: &Work) -> bool {
+        !work.runs_tools() || self.worker.reaches(self.session.profile.machine.as_ref())
     }
 
     pub(super) fn leased(&self, lease: &Lease) -> Result<&Operation, Rejection> {

@@ -33,11 +33,12 @@ impl Transaction<'_> {
         self.prepare_wake(&elicitation.id, seq, &news, self.now + self.worker.child_block_grace);
     }
 
-    pub(super) fn mirror_resolution(&mut self, id: &ElicitationId, outcome: Option<Outcome>) {
+    pub(super) fn mirror_resolution(&mut self, id: &ElicitationId, outcome: Option<Outcome>, by: &Option<UserId>) {
         let Some(mirrored) = self.session.mirrored.extract_if(.., |mirrored| mirrored.id == *id).next() else { return };
         let shown = outcome.unwrap_or(Outcome::Cancelled);
-        let seq = self.log_in(None, EventBody::ElicitationResolved { elicitation: id.clone(), outcome: shown });
-        self.tell_parent(|| Relay::Resolved { elicitation: id.clone(), outcome });
+        let seq = self
+            .log_in(None, EventBody::ElicitationResolved { elicitation: id.clone(), outcome: shown, by: by.clone() });
+        self.tell_parent(|| Relay::Resolved { elicitation: id.clone(), outcome, by: by.clone() });
         self.settle(&self.session.id.wake(mirrored.seq));
         if let (true, Some(outcome)) = (mirrored.notified, outcome) {
             self.prepare_wake(

@@ -13,6 +13,7 @@ mod leases;
 mod mirror;
 mod question;
 mod queue;
+mod restore;
 mod submit;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub use fork::Fork;
 pub use jobs::MAX_JOBS;
 pub use mirror::Mirrored;
 pub use question::{MAX_QUESTIONS, Question, Stage};
+pub use restore::Restoration;
 use serde::{Deserialize, Serialize};
 pub use submit::MAX_QUEUE;
 pub use timetable::{Firing, RunStatus, Timetable};
@@ -63,6 +65,15 @@ pub struct Session {
     pub epoch: u64,
     /// Whether queued messages are held back.
     pub paused: bool,
+    /// Whether it came unfinished out of a backup. None of its work starts until a person asks for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    /// The build of the harness that it last needed the store to keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<Digest>,
+    /// The setup of its latest turn, which the store has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Digest>,
     /// The turn that has not ended.
     pub turn: Option<Turn>,
     /// The messages that wait for a turn.
@@ -91,6 +102,8 @@ pub struct Session {
 pub struct Profile {
     /// The agent's name.
     pub agent: String,
+    /// Whose it is.
+    pub owner: UserId,
     /// The sessions above it, from the root down to its parent.
     pub ancestors: Vec<SessionId>,
     /// The ledger of the schedule that made it.
@@ -100,6 +113,9 @@ pub struct Profile {
     pub title: Option<String>,
     /// The absolute path of the directory that its tools work in.
     pub workspace: PathBuf,
+    /// Where that directory is, if its agent uses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineId>,
     /// The directory of the terminal or editor that made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
@@ -150,14 +166,14 @@ pub struct Turn {
     pub id: TurnId,
     /// The message that started it.
     pub message: Queued,
+    /// When that was.
+    pub started: Timestamp,
     /// Whether a worker has ever taken it.
     pub attempted: bool,
     /// How far it had got at its last checkpoint.
     pub progress: Progress,
     /// How many chunks its journal has.
     pub journal_chunks: u32,
-    /// The build of the harness that its journal was made by.
-    pub component: Option<Digest>,
     /// The messages sent to steer it that it has not taken.
     pub steering: Vec<Queued>,
     /// The answers that it has not used.
@@ -184,7 +200,7 @@ pub enum Status {
     Idle,
     /// A turn is running, or is about to.
     Running,
-    /// Its turn is parked until someone answers.
+    /// Its turn is parked until someone answers, or was restored and waits to be resumed.
     Waiting,
 }
 
@@ -202,6 +218,9 @@ impl Session {
             spending: Spending::default(),
             epoch: 0,
             paused: false,
+            held: false,
+            component: None,
+            setup: None,
             turn: None,
             queue: VecDeque::new(),
             elicitations: Vec::new(),
@@ -218,7 +237,7 @@ impl Session {
     /// What it is doing.
     pub fn status(&self) -> Status {
         match self.turn {
-            _ if self.run().is_some() || self.awaits_follow_up() => Status::Running,
+            _ if !self.held && (self.run().is_some() || self.awaits_follow_up()) => Status::Running,
             Some(_) => Status::Waiting,
             None => Status::Idle,
         }

@@ -30,6 +30,10 @@ pub struct Changes {
     pub journal: Option<(TurnId, u32, Arc<str>)>,
     /// Bytes to keep.
     pub pins: Vec<Pin>,
+    /// Bytes that this session no longer needs.
+    pub unpinned: Vec<Digest>,
+    /// The turns that ended.
+    pub ended: Vec<Turn>,
     /// New receipts, each with the `seq` of its call's result.
     pub receipts: Vec<(u64, Receipt)>,
     /// New claims.
@@ -68,9 +72,23 @@ pub struct Claim {
 }
 
 impl Changes {
+    /// Whether there is now something for a worker to take up.
+    pub fn leaves_work(&self) -> bool {
+        self.deleted || self.operations.iter().any(|operation| operation.status == OperationStatus::Prepared)
+    }
+
     /// The operations that the command leased to its worker, which must now do them.
     pub fn leased(&self) -> impl Iterator<Item = &Operation> {
         self.operations.iter().filter(|it| it.status == OperationStatus::Leased && it.epoch > self.earlier_epoch)
+    }
+}
+
+impl Applied {
+    /// Whether it set a turn going, afresh or from where it was parked.
+    pub fn starts_run(&self) -> bool {
+        let is_new = |run: &Operation| run.epoch == 0 || run.epoch > self.changes.earlier_epoch;
+        self.changes.ended.is_empty()
+            && self.session.run().is_some_and(|run| is_new(run) && self.changes.operations.contains(run))
     }
 }
 
@@ -105,11 +123,12 @@ pub fn apply(
 ) -> Result<Applied, Rejection> {
     let changes = Changes { earlier_epoch: session.epoch, ..Changes::default() };
     let mut tx = Transaction { session, changes, worker, now, message: None, repeated: false };
+    tx.resume_if_asked(command);
     match command {
         Command::Submit(submission) => tx.submit(submission, claim)?,
         Command::Cancel(turn) => tx.cancel(turn.as_ref()),
-        Command::Answer { elicitation, answer, schema_fault } => {
-            tx.answer(elicitation, answer, schema_fault.as_deref(), claim)?
+        Command::Answer { elicitation, answer, by, schema_fault } => {
+            tx.answer(elicitation, (answer, by), schema_fault.as_deref(), claim)?
         }
         Command::Checkpoint(checkpoint) => tx.checkpoint(checkpoint)?,
         Command::Take(seen) => tx.take(seen)?,
@@ -125,6 +144,10 @@ pub fn apply(
         Command::Queue(change) => tx.change_queue(change)?,
         Command::Fork(fork) => tx.fork(fork),
         Command::Delete => tx.delete(),
+        Command::Retire(since) if tx.session.has_rested_since(*since) => tx.delete(),
+        Command::Retire(_) => return Err(Rejection::Conflict("it has been used since.".into())),
+        Command::Restore(restoration) => tx.restore(restoration),
+        Command::Relay(Relay::Resume) => {}
         Command::Relay(Relay::Charged(charge)) => tx.charge(*charge, |spending| &mut spending.below),
         Command::Relay(Relay::Task { delegation, parent_turn, unattended }) => {
             tx.take_task(&delegation.task, parent_turn, *unattended)
@@ -134,9 +157,11 @@ pub fn apply(
         Command::Relay(Relay::Report { child, text, is_last }) => tx.take_report(child, text, *is_last),
         Command::Relay(Relay::Deleted { child }) => tx.session.children.retain(|known| known.id != *child),
         Command::Relay(Relay::Asked(elicitation)) => tx.mirror_request(elicitation),
-        Command::Relay(Relay::Resolved { elicitation, outcome }) => tx.mirror_resolution(elicitation, *outcome),
+        Command::Relay(Relay::Resolved { elicitation, outcome, by }) => tx.mirror_resolution(elicitation, *outcome, by),
     }
-    if !tx.repeated && !tx.changes.deleted {
+    if tx.repeated {
+        tx.changes = Changes::default();
+    } else if !tx.changes.deleted {
         tx.report_if_done();
         tx.advance();
         tx.owe_webhooks();

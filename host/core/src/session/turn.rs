@@ -28,10 +28,10 @@ impl Transaction<'_> {
         self.session.turn = Some(Turn {
             id,
             message,
+            started: self.now,
             attempted: false,
             progress: Progress::default(),
             journal_chunks: 0,
-            component: None,
             steering: Vec::new(),
             resolutions: Vec::new(),
             stop: None,
@@ -70,7 +70,7 @@ impl Transaction<'_> {
         if let Some(run) = self.session.run().filter(|run| run.status != OperationStatus::Failed) {
             self.settle(&run.id.clone());
         }
-        self.session.turn = None;
+        self.changes.ended.extend(self.session.turn.take());
         let queue = &mut self.session.queue;
         let place = queue.iter().take_while(|message| message.origin == Origin::FollowUp).count();
         steering.into_iter().rev().for_each(|message| queue.insert(place, message));

@@ -31,6 +31,8 @@ pub(crate) struct Agent {
     pub(crate) tools: Vec<HostTool>,
     pub(crate) servers: Vec<UsedServer>,
     pub(crate) subagents: Vec<String>,
+    /// Who may make sessions with it, besides admins. None is everyone.
+    pub(crate) users: Option<Vec<UserId>>,
     pub(crate) policy: Policy,
     pub(crate) exec: config::Exec,
     pub(crate) max_steps: u32,
@@ -94,6 +96,7 @@ impl Agent {
                 .collect::<Result<_, _>>()?,
             gate_repairs: table.gate_repairs.unwrap_or(1),
             escalate_to,
+            users: table.users.clone(),
             policy: policy(table, config)?,
             exec: config::Exec {
                 read: resolve_all(&table.exec.read),
@@ -113,6 +116,22 @@ impl Agent {
             tools,
             subagents,
         })
+    }
+
+    /// Whether it, or any agent that would inherit its workspace, works there.
+    pub(crate) fn uses_workspace(&self, agents: &BTreeMap<String, Arc<Agent>>) -> bool {
+        let (mut reached, mut visited) = (vec![self], 0);
+        while let Some(agent) = reached.get(visited) {
+            let has_files = |tool: &HostTool| !matches!(tool, HostTool::AskUser | HostTool::Delegate);
+            if agent.workspace.is_some() || agent.tools.iter().any(has_files) {
+                return true;
+            }
+            let is_new = |name: &&String| reached.iter().all(|known| known.name != **name);
+            let below: Vec<_> = agent.subagents.iter().filter(is_new).map(|name| &*agents[name]).collect();
+            reached.extend(below);
+            visited += 1;
+        }
+        false
     }
 
     /// The server of this tool, if the agent may use it.

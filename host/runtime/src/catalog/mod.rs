@@ -9,15 +9,17 @@ mod servers;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use agents::Agent;
 pub(crate) use models::Model;
 pub(crate) use plugins::Installed;
-use tidewell_core::{Worker, WorkerId};
+use tidewell_core::Worker;
 use tidewell_sandbox::Sandbox;
+use tidewell_store::Store;
 
-use crate::Library;
-use crate::config::{self, Config, ConfigError, Timeouts};
+use crate::Location;
+use crate::config::{self, Config, ConfigError, Limits, Timeouts};
 use crate::credential::Credential;
 use crate::mcp::Address;
 use crate::schedules::Schedule;
@@ -33,6 +35,9 @@ pub(crate) struct Catalog {
     pub(crate) webhooks: BTreeMap<String, Webhook>,
     pub(crate) public_url: Option<String>,
     pub(crate) default_agent: Option<String>,
+    pub(crate) shares_workspaces: bool,
+    pub(crate) retention: Option<Duration>,
+    pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
     /// What no tool may reach.
     pub(crate) protected: Arc<Protected>,
@@ -42,8 +47,8 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     /// Checks the whole config, and loads the plugins that it uses.
-    pub(crate) async fn build(config: &Config, sandbox: &Sandbox, data_dir: &Path) -> Result<Self, ConfigError> {
-        let plugins = plugins::install(config, &Library::new(data_dir))?;
+    pub(crate) async fn build(config: &Config, sandbox: &Sandbox, location: &Location) -> Result<Self, ConfigError> {
+        let (plugins, data_dir) = (plugins::install(config, &location.library())?, &location.data_dir);
         let mut models = BTreeMap::new();
         for (name, model) in &config.file.models {
             models.insert(name.clone(), Arc::new(Model::resolve(name, model, config, &plugins)?));
@@ -65,7 +70,7 @@ impl Catalog {
         let mut schedules = Vec::new();
         for (name, schedule) in &config.file.schedules {
             look_up(&agents, "agent", &schedule.agent, config)?;
-            schedules.push(Schedule::resolve(name, schedule, config)?);
+            schedules.push(Schedule::resolve(name, schedule, config, &location.identity(config))?);
         }
 
         let mut webhooks = BTreeMap::new();
@@ -89,19 +94,20 @@ impl Catalog {
         }
         let dirs =
             [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
-        let protected = Arc::new(Protected::new(data_dir, dirs, files));
-        let (identity, timeouts) = (config.source.identity.clone(), config.file.timeouts);
-        let (public_url, default_agent) = (config.public_url().map(|url| url.to_string()), config.default_agent().ok());
+        let protected = Arc::new(Protected::new(dirs, files));
         Ok(Self {
-            identity,
+            identity: location.identity(config),
+            public_url: config.public_url().map(|url| url.to_string()),
+            default_agent: config.default_agent().ok(),
+            shares_workspaces: config.file.server.shared_workspaces || location.database_url.is_none(),
+            retention: config.file.server.retention,
+            limits: config.file.limits,
+            timeouts: config.file.timeouts,
             agents,
             models,
             plugins,
             schedules,
             webhooks,
-            public_url,
-            default_agent,
-            timeouts,
             protected,
             key_variables,
         })
@@ -112,9 +118,11 @@ impl Catalog {
     }
 
     /// What a process with this config can run.
-    pub(crate) fn worker(&self, id: &WorkerId, takes_work: bool) -> Worker {
+    pub(crate) fn worker(&self, store: &Store, takes_work: bool) -> Worker {
         Worker {
-            id: id.clone(),
+            id: store.worker().clone(),
+            machine: store.machine().clone(),
+            shares_workspaces: self.shares_workspaces,
             config: self.identity.clone(),
             agents: self.agents.iter().map(|(name, agent)| (name.clone(), agent.models[0].name.clone())).collect(),
             takes_work,
@@ -126,17 +134,16 @@ impl Catalog {
 
 impl Config {
     /// Fails if this config works now, and would not with the build in `file` installed as `plugin`.
-    pub async fn check_upgrade(mut self, plugin: &str, file: &Path, data_dir: &Path) -> Result<(), ConfigError> {
-        let Some(sandbox) = self.relies_on(plugin).then(|| Sandbox::new(&crate::cache_dir(data_dir)).ok()).flatten()
-        else {
+    pub async fn check_upgrade(mut self, plugin: &str, file: &Path, location: &Location) -> Result<(), ConfigError> {
+        let Some(sandbox) = self.relies_on(plugin).then(|| Sandbox::new(&location.cache_dir()).ok()).flatten() else {
             return Ok(());
         };
-        if Catalog::build(&self, &sandbox, data_dir).await.is_err() {
+        if Catalog::build(&self, &sandbox, location).await.is_err() {
             return Ok(());
         }
         let table = self.file.plugins.entry(toml::Spanned::new(0..0, plugin.into())).or_default();
         table.path = Some(toml::Spanned::new(0..0, file.into()));
-        Catalog::build(&self, &sandbox, data_dir).await.map(drop)
+        Catalog::build(&self, &sandbox, location).await.map(drop)
     }
 }
 

@@ -8,6 +8,7 @@ mod watched;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use builtin::first_config;
 pub use error::ConfigError;
 pub(crate) use error::{Source, nearest};
 use etcetera::BaseStrategy;
@@ -39,8 +40,12 @@ pub(crate) fn is_plain_name(name: &str, max_bytes: usize) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
-/// The user's own directory for Tidewell's config.
-pub fn default_config_dir() -> Option<PathBuf> {
+/// The user's own config.
+pub fn default_config_file() -> Option<PathBuf> {
+    Some(default_config_dir()?.join("config.toml"))
+}
+
+pub(crate) fn default_config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("tidewell"))
 }
 
@@ -53,7 +58,7 @@ impl Config {
     /// Reads the file at `path`, or else the user's own config if there is one. A file in the current directory is
     /// never read unasked, since a config can start programs and redirect keys.
     pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
-        let own = default_config_dir().map(|dir| dir.join("config.toml"));
+        let own = default_config_file();
         let mut watched = Watched::default();
         path.or(own.as_deref()).inspect(|path| watched.add(&std::path::absolute(path).unwrap_or(path.into())));
         let Some(path) = path.or(own.as_deref().filter(|own| own.exists())) else {
@@ -114,6 +119,11 @@ impl Config {
     pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
         let written = self.file.plugins.values().filter_map(|plugin| plugin.path.as_ref());
         written.map(|path| self.source.resolve(path.get_ref())).collect()
+    }
+
+    /// The file that it was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.source.path.as_deref()
     }
 
     /// The address at which clients reach the server through a proxy.

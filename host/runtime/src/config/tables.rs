@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tidewell_core::{Approval, Price, Topic};
+use tidewell_core::{Approval, Price, Topic, UserId};
 use toml::Spanned;
 
 #[derive(Debug, Default, Deserialize)]
@@ -21,6 +21,8 @@ pub(crate) struct File {
     pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) webhooks: BTreeMap<Spanned<String>, Webhook>,
     pub(crate) server: Server,
+    pub(crate) limits: Limits,
+    pub(crate) telemetry: Telemetry,
     pub(crate) timeouts: Timeouts,
 }
 
@@ -67,6 +69,7 @@ pub(crate) struct Agent {
     pub(crate) escalate_to: Option<Spanned<String>>,
     #[serde(default)]
     pub(crate) subagents: Vec<Spanned<String>>,
+    pub(crate) users: Option<Vec<UserId>>,
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) max_cost_usd: Option<Spanned<f64>>,
     #[serde(default, deserialize_with = "some_period")]
@@ -126,6 +129,7 @@ pub(crate) struct Mcp {
 pub(crate) struct Schedule {
     pub(crate) agent: Spanned<String>,
     pub(crate) prompt: Spanned<String>,
+    pub(crate) user: Option<UserId>,
     pub(crate) cron: Option<Spanned<String>>,
     pub(crate) timezone: Option<Spanned<String>>,
     #[serde(default, deserialize_with = "some_period")]
@@ -150,6 +154,23 @@ pub(crate) struct WebUrl(pub(crate) http::Uri);
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Server {
     pub(super) public_url: Option<WebUrl>,
+    pub(crate) shared_workspaces: bool,
+    #[serde(deserialize_with = "some_period")]
+    pub(crate) retention: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) running_turns: NonZeroU32,
+    pub(crate) user_running_turns: NonZeroU32,
+    pub(crate) user_requests_per_second: NonZeroU32,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Telemetry {
+    pub(crate) otlp_endpoint: Option<WebUrl>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -216,6 +237,14 @@ impl Default for Timeouts {
             stalled_client: Duration::from_secs(60),
             drain: Duration::from_secs(4),
         }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let [running_turns, user_running_turns, user_requests_per_second] =
+            [2500, 64, 200].map(|limit| NonZeroU32::new(limit).expect("it is not zero"));
+        Self { running_turns, user_running_turns, user_requests_per_second }
     }
 }
 

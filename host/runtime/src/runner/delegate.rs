@@ -57,7 +57,8 @@ impl Runner {
         let output = json!({ "status": if known.is_some() { "continued" } else { "started" }, "title": title, "session": child });
         let ancestors = parent.ancestors.iter().chain([&self.session.id]).cloned().collect();
         let workspace = config.workspace.clone().unwrap_or_else(|| parent.workspace.clone());
-        let profile = Profile { ancestors, title: Some(title), ..self.host.profile(&agent, workspace) };
+        let profile =
+            Profile { ancestors, title: Some(title), ..self.host.profile(&agent, parent.owner.clone(), workspace) };
         self.draft.records.push(Record::Delegate(Box::new(Delegation { child, profile, task })));
         Ok(output.to_string())
     }

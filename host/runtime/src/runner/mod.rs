@@ -42,8 +42,8 @@ use tokio::sync::watch;
 use crate::catalog::{Agent, Catalog};
 use crate::dispatch::Inbox;
 use crate::host::Shared;
-use crate::hub::Live;
 use crate::rehearsal::{Cue, World};
+use crate::telemetry::Place;
 
 /// Why a runner stops.
 #[derive(Debug)]
@@ -258,6 +258,10 @@ impl Runner {
         self.end_message().await
     }
 
+    fn place(&self) -> Place<'_> {
+        Place { session: &self.session, turn: &self.turn }
+    }
+
     fn record(&mut self, call: Fingerprint, what: Recorded) -> Run<()> {
         self.journal.record(call, self.host.now(), what)
     }
@@ -287,8 +291,7 @@ impl Runner {
 
     /// Sends an event that is not stored.
     fn stream(&self, body: EventBody) {
-        self.host
-            .hub
-            .publish_live(&self.session.id, Live { turn: self.turn.clone(), after: self.session.last_seq, body });
+        let (turn, epoch, after) = (self.turn.clone(), self.lease.epoch, self.session.last_seq);
+        self.host.stream(&self.session.id, Live { turn, epoch, after, body });
     }
 }

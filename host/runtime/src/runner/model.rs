@@ -77,8 +77,11 @@ impl Runner {
         let input = || estimate_tokens(&request.messages) + if request.history { self.tokens() } else { 0 };
         let charge = budget::charge(model, &assembly, input);
         self.draft.charge(charge);
-        let (name, ended) = (model.name.clone(), self.host.now());
-        self.journal.note_model_call(ModelCall { model: name, started, ended, usage: charge.usage });
+        let made = ModelCall { model: model.name.clone(), started, ended: self.host.now(), usage: charge.usage };
+        if let Ok(result) = &streamed {
+            self.host.telemetry.note_model_call(self.place(), model, &made, result.as_ref().err());
+        }
+        self.journal.note_model_call(made);
         let failure = match streamed? {
             Ok(stop) => {
                 let message = Message { role: Role::Assistant, blocks: assembly.blocks };

@@ -35,7 +35,7 @@ impl Host {
         build: Option<Arc<[u8]>>,
     ) -> Result<Vec<TurnReplay>> {
         let (host, key) = (&self.0, id.clone());
-        let read = host.store.read(move |store| {
+        let read = self.read(move |store| {
             let session = store.session(&key)?;
             Ok((store.history(&key, session.window.start)?, session, store.journalled_turns(&key)?))
         });

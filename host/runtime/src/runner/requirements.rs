@@ -74,6 +74,8 @@ impl Runner {
         let name = HostTool::Exec.name();
         if self.agent.policy.rule(name) == Some(Approval::Deny) {
             return Ok(Output::error("The operator's policy denies exec, so the command cannot be run.".into()));
+        } else if !self.agent.tools.contains(&HostTool::Exec) && self.session.profile.owner != UserId::operator() {
+            return Ok(Output::error("This agent has no exec tool, so the command cannot be run.".into()));
         } else if self.signals.inbox().shutdown.is_some() {
             return Err(Halt::Shutdown);
         }

@@ -15,6 +15,7 @@ struct Batch {
     fingerprint: Fingerprint,
     calls: Vec<ToolCall>,
     results: Vec<Option<ToolResult>>,
+    started: Vec<Option<Timestamp>>,
     in_flight: Vec<usize>,
     /// Whether anything with an effect has run beside a command.
     has_overlap: bool,
@@ -53,6 +54,7 @@ impl Runner {
                 None => {
                     let mut batch = Batch {
                         fingerprint,
+                        started: vec![None; calls.len()],
                         calls,
                         results,
                         in_flight: Vec::new(),
@@ -249,6 +251,7 @@ impl Runner {
             self.settle(batch, index, ToolResult { call, status: ToolStatus::NotStarted, output }, None)?;
             return Ok(false);
         }
+        batch.started[index] = Some(self.host.now());
         batch.has_overlap |= has_effect && !batch.running.is_empty();
         Ok(true)
     }
@@ -294,6 +297,9 @@ impl Runner {
     }
 
     fn settle(&mut self, batch: &mut Batch, index: usize, result: ToolResult, effect: Option<Effect>) -> Run<()> {
+        let now = self.host.now();
+        let times = [batch.started[index].unwrap_or(now), now];
+        self.host.telemetry.note_tool_call(self.place(), &batch.calls[index], result.status, times);
         self.record_result(&batch.calls[index], result.clone(), effect);
         batch.results[index] = Some(result.clone());
         self.record(batch.fingerprint, Recorded::CallResult(index, result))

@@ -19,8 +19,8 @@ pub(crate) use exec::{inheritable_variables, is_harmless_variable};
 pub(crate) use remote::Remote;
 use survey::{FileTime, Survey};
 use tidewell_core::*;
-pub(crate) use workspace::Protected;
 use workspace::Workspace;
+pub(crate) use workspace::{Protected, is_made_by_host};
 
 use crate::catalog::{Agent, Catalog};
 use crate::host::Shared;

@@ -10,6 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
 
+use tidewell_core::SessionId;
+
 use super::WORKSPACES_DIR;
 
 const MAX_LINKS: u32 = 40;
@@ -19,8 +21,6 @@ const MAX_PATH_BYTES: usize = 4096;
 pub(crate) struct Protected {
     pub(super) dirs: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
-    /// Each directory in here is one session's workspace, although it lies in the data directory.
-    workspaces: PathBuf,
 }
 
 pub(super) struct Workspace<'a> {
@@ -36,7 +36,7 @@ pub(super) struct Workspace<'a> {
 pub(super) struct Inside(pub(super) PathBuf);
 
 impl Protected {
-    pub(crate) fn new(data_dir: &Path, dirs: impl Iterator<Item = PathBuf>, files: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(dirs: impl Iterator<Item = PathBuf>, files: Vec<PathBuf>) -> Self {
         // Both the name that was given and what it leads to: replacing either would change what is loaded.
         let forms = |path: PathBuf| {
             let name = path
@@ -49,12 +49,15 @@ impl Protected {
         let distinct =
             |paths: Vec<PathBuf>| paths.into_iter().flat_map(forms).collect::<std::collections::BTreeSet<_>>();
         let (dirs, files) = (distinct(dirs.collect()), distinct(files));
-        Self {
-            dirs: dirs.into_iter().collect(),
-            files: files.into_iter().collect(),
-            workspaces: data_dir.join(WORKSPACES_DIR),
-        }
+        Self { dirs: dirs.into_iter().collect(), files: files.into_iter().collect() }
     }
+}
+
+/// Whether it is one session's own, in this machine's data directory or in another's that is shared.
+pub(crate) fn is_made_by_host(workspace: &Path) -> bool {
+    let is_session =
+        workspace.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.starts_with(SessionId::PREFIX));
+    is_session && workspace.parent().is_some_and(|dir| dir.ends_with(WORKSPACES_DIR))
 }
 
 /// Like `canonicalize`, for a path whose end need not exist.
@@ -85,7 +88,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 impl<'a> Workspace<'a> {
     pub(super) fn open(root: &Path, protected: &'a Protected) -> Result<Self, String> {
         let unusable = |error| format!("The workspace {} cannot be used: {error}", root.display());
-        let is_own = root.parent() == Some(&protected.workspaces);
+        let is_own = is_made_by_host(root);
         if is_own {
             std::fs::create_dir_all(root).map_err(unusable)?;
         }

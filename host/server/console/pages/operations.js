@@ -9,6 +9,7 @@ import { action, emptyState, liveList, page, pill } from "../parts/page.js";
 const STATES = [
   ["prepared", "Waiting", "Deadlines, timers and retries wait here until they are due."],
   ["leased", "Running", "Turns and jobs are listed here while they run."],
+  ["held", "Held", "Work from a backup waits here until its session is resumed."],
   ["failed", "Set aside", "Work that fails ten times is kept here, for you to retry."],
   ["completed", "Done", "Finished deadlines, jobs and notices are kept here."],
 ];

@@ -21,7 +21,7 @@ export function signInPage(done) {
       { class: "quiet" },
       "Open the link that ",
       h("code", {}, "tidewell serve"),
-      " printed, or paste your token.",
+      " or ", h("code", {}, "tidewell token create"), " printed, or paste your token.",
     ),
     tokenWasRefused() && problem("The server did not accept that token. Check it, or ask for a new one."),
     h("label", { class: "field" }, h("span", { class: "caption" }, "Token"), input),

@@ -40,7 +40,7 @@ export class Composer {
     this.paused = h(
       "p",
       { class: "paused", hidden: true },
-      "The queue is paused.",
+      (this.why = h("span")),
       action("Resume", () => change("POST", path`/sessions/${id}/resume`)),
     );
     const buttons = h(
@@ -68,7 +68,8 @@ export class Composer {
     this.steer.hidden = !isBusy;
     this.stop.hidden = !isBusy && !session.children.some((child) => child.busy);
     this.label.textContent = isBusy ? "Queue" : "Send";
-    this.paused.hidden = !session.paused || !session.queue?.length;
+    this.paused.hidden = !session.held && !(session.paused && session.queue?.length);
+    this.why.textContent = session.held ? "This session was restored from a backup. Its next steps may already have run once." : "The queue is paused.";
     this.#drawList();
   }
 

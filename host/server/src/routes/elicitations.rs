@@ -1,16 +1,14 @@
-use axum::extract::State;
 use axum::http::StatusCode;
 use tidewell_core::{Answer, ElicitationId, SessionId};
-use tidewell_runtime::Host;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Paging, Reply, execute, page_size, reply};
 use crate::command::{Answered, Answering, Command};
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, Caller, Path, Query};
 use crate::openapi::lists::Elicitations;
 
-pub(super) fn routes() -> OpenApiRouter<Host> {
+pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::default().routes(routes!(list_elicitations)).routes(routes!(answer))
 }
 
@@ -20,7 +18,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
     params(Paging),
     responses((status = OK, description = "Oldest session first", body = Elicitations)),
 )]
-async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging>) -> Reply {
+async fn list_elicitations(Caller(host): Caller, Query(page): Query<Paging>) -> Reply {
     reply(StatusCode::OK, host.elicitations(page.after.map(Into::into), page_size(page.limit)).await?)
 }
 
@@ -31,7 +29,7 @@ async fn list_elicitations(State(host): State<Host>, Query(page): Query<Paging>)
     responses((status = OK, description = "It is stored", body = Answered)),
 )]
 async fn answer(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path((id, elicitation)): Path<(SessionId, ElicitationId)>,
     Body(answer): Body<Answer>,
 ) -> Reply {

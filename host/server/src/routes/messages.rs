@@ -1,10 +1,9 @@
-use axum::extract::State;
 use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use tidewell_core::{Input, MessageId, Mode, SessionId, Submission};
-use tidewell_runtime::{Accepted, Host};
+use tidewell_runtime::Accepted;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -12,7 +11,7 @@ use utoipa_axum::routes;
 use super::{LogPaging, MAX_PAGE, Reply, execute, page_size, reply};
 use crate::command::{Cancellation, Command};
 use crate::error::ApiError;
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, Caller, Path, Query};
 use crate::openapi::lists::Events;
 use crate::{sse, websocket};
 
@@ -29,7 +28,7 @@ struct Queue {
     paused: bool,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Host> {
+pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::default()
         .routes(routes!(send_message))
         .routes(routes!(list_events))
@@ -54,7 +53,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
     ),
 )]
 async fn send_message(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path(id): Path<SessionId>,
     headers: HeaderMap,
     Body(message): Body<Submission>,
@@ -77,7 +76,7 @@ async fn send_message(
     )),
 )]
 async fn list_events(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path(id): Path<SessionId>,
     Query(page): Query<LogPaging>,
     headers: HeaderMap,
@@ -100,7 +99,7 @@ async fn list_events(
     responses((status = SWITCHING_PROTOCOLS, description = "A snapshot, then events; it takes commands")),
 )]
 async fn open_websocket(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path(id): Path<SessionId>,
     Query(page): Query<LogPaging>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
@@ -115,7 +114,7 @@ async fn open_websocket(
     request_body = Option<Cancellation>,
     responses((status = ACCEPTED, description = "It is stored", body = Object)),
 )]
-async fn cancel(State(host): State<Host>, Path(id): Path<SessionId>, Body(cancellation): Body<Cancellation>) -> Reply {
+async fn cancel(Caller(host): Caller, Path(id): Path<SessionId>, Body(cancellation): Body<Cancellation>) -> Reply {
     execute(&host, &id, Command::Cancel(cancellation)).await
 }
 
@@ -124,7 +123,7 @@ async fn cancel(State(host): State<Host>, Path(id): Path<SessionId>, Body(cancel
     get, path = "/v1/sessions/{id}/queue", tag = "queue",
     responses((status = OK, description = "In order", body = Queue)),
 )]
-async fn show_queue(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+async fn show_queue(Caller(host): Caller, Path(id): Path<SessionId>) -> Reply {
     let session = host.session(&id).await?;
     reply(StatusCode::OK, Queue { data: session.queue.unwrap_or_default(), paused: session.paused })
 }
@@ -134,7 +133,7 @@ async fn show_queue(State(host): State<Host>, Path(id): Path<SessionId>) -> Repl
     delete, path = "/v1/sessions/{id}/queue/{message}", tag = "queue",
     responses((status = OK, description = "It is stored", body = Object)),
 )]
-async fn remove_message(State(host): State<Host>, Path((id, message)): Path<(SessionId, MessageId)>) -> Reply {
+async fn remove_message(Caller(host): Caller, Path((id, message)): Path<(SessionId, MessageId)>) -> Reply {
     execute(&host, &id, Command::Remove { message }).await
 }
 
@@ -145,7 +144,7 @@ async fn remove_message(State(host): State<Host>, Path((id, message)): Path<(Ses
     responses((status = OK, description = "It is stored", body = Object)),
 )]
 async fn promote_message(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path((id, message)): Path<(SessionId, MessageId)>,
     Body(Promotion { mode }): Body<Promotion>,
 ) -> Reply {
@@ -157,7 +156,7 @@ async fn promote_message(
     post, path = "/v1/sessions/{id}/pause", tag = "queue",
     responses((status = OK, description = "It is stored", body = Object)),
 )]
-async fn pause(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+async fn pause(Caller(host): Caller, Path(id): Path<SessionId>) -> Reply {
     execute(&host, &id, Command::Pause {}).await
 }
 
@@ -166,6 +165,6 @@ async fn pause(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
     post, path = "/v1/sessions/{id}/resume", tag = "queue",
     responses((status = OK, description = "It is stored", body = Object)),
 )]
-async fn resume(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+async fn resume(Caller(host): Caller, Path(id): Path<SessionId>) -> Reply {
     execute(&host, &id, Command::Resume {}).await
 }

@@ -1,21 +1,21 @@
 //! The routes. Each handler declares its own path and replies, and the OpenAPI document is made from those.
 
 mod elicitations;
+mod health;
 mod inventory;
 mod messages;
 mod operations;
 mod schedules;
 mod sessions;
 
-use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tidewell_core::SessionId;
-use tidewell_runtime::{Error, Host};
-use utoipa::{IntoParams, ToSchema};
+use tidewell_runtime::Host;
+use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -52,14 +52,9 @@ pub(crate) struct List<T> {
     pub(crate) data: Vec<T>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Health {
-    status: &'static str,
-}
-
-pub(crate) fn api() -> OpenApiRouter<Host> {
+pub(crate) fn api() -> OpenApiRouter {
     OpenApiRouter::default()
-        .routes(routes!(health))
+        .merge(health::routes())
         .merge(sessions::routes())
         .merge(messages::routes())
         .merge(elicitations::routes())
@@ -69,7 +64,7 @@ pub(crate) fn api() -> OpenApiRouter<Host> {
         .routes(routes!(markdown::parse_markdown))
 }
 
-pub(crate) fn router(host: Host) -> Router {
+pub(crate) fn router() -> Router {
     Router::from(api())
         .route(openapi::PATH, get(async || Json(openapi::document())))
         .route("/", get(console::serve))
@@ -79,7 +74,6 @@ pub(crate) fn router(host: Host) -> Router {
             let message = format!("{} does not take {method}", uri.path());
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
-        .with_state(host)
 }
 
 fn reply(status: StatusCode, body: impl Serialize) -> Reply {
@@ -93,13 +87,4 @@ async fn execute(host: &Host, session: &SessionId, command: Command) -> Reply {
 
 fn page_size(limit: Option<usize>) -> usize {
     limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)
-}
-
-/// Check that turns can run
-#[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, description = "They can", body = Health)))]
-async fn health(State(host): State<Host>) -> Reply {
-    match host.is_ready() {
-        true => reply(StatusCode::OK, Health { status: "ok" }),
-        false => Err(Error::Unavailable("the server is shutting down".into()).into()),
-    }
 }

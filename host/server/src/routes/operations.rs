@@ -1,15 +1,14 @@
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use tidewell_core::{OperationId, OperationStatus};
-use tidewell_runtime::{Host, OperationFilter};
+use tidewell_runtime::OperationFilter;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Paging, Reply, page_size, reply};
-use crate::extract::{Path, Query};
+use crate::extract::{Caller, Path, Query};
 use crate::openapi::lists::Operations;
 
 #[derive(Deserialize, IntoParams)]
@@ -19,7 +18,7 @@ struct ByStatus {
     status: Option<OperationStatus>,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Host> {
+pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::default().routes(routes!(list_operations)).routes(routes!(retry_operation))
 }
 
@@ -29,7 +28,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
     params(Paging, ByStatus),
     responses((status = OK, description = "Oldest session first", body = Operations)),
 )]
-async fn list_operations(State(host): State<Host>, Query(page): Query<Paging>, Query(by): Query<ByStatus>) -> Reply {
+async fn list_operations(Caller(host): Caller, Query(page): Query<Paging>, Query(by): Query<ByStatus>) -> Reply {
     let filter = OperationFilter { status: by.status, after: page.after.map(Into::into) };
     reply(StatusCode::OK, host.operations(filter, page_size(page.limit)).await?)
 }
@@ -39,7 +38,7 @@ async fn list_operations(State(host): State<Host>, Query(page): Query<Paging>, Q
     post, path = "/v1/operations/{id}/retry", tag = "operations",
     responses((status = ACCEPTED, description = "It is due", body = Object)),
 )]
-async fn retry_operation(State(host): State<Host>, Path(id): Path<OperationId>) -> Reply {
+async fn retry_operation(Caller(host): Caller, Path(id): Path<OperationId>) -> Reply {
     host.retry_operation(id).await?;
     reply(StatusCode::ACCEPTED, json!({}))
 }

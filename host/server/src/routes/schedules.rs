@@ -1,14 +1,12 @@
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
 use tidewell_core::SessionId;
-use tidewell_runtime::Host;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{List, LogPaging, Reply, page_size, reply};
-use crate::extract::{Path, Query};
+use crate::extract::{Caller, Path, Query};
 use crate::openapi::lists::{Events, Schedules};
 
 #[derive(Serialize, ToSchema)]
@@ -16,7 +14,7 @@ struct Fired {
     session: SessionId,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Host> {
+pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::default()
         .routes(routes!(list_schedules))
         .routes(routes!(run_schedule))
@@ -28,7 +26,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
     get, path = "/v1/schedules", tag = "schedules",
     responses((status = OK, description = "By name", body = Schedules)),
 )]
-async fn list_schedules(State(host): State<Host>) -> Reply {
+async fn list_schedules(Caller(host): Caller) -> Reply {
     reply(StatusCode::OK, List { data: host.schedules().await? })
 }
 
@@ -37,7 +35,7 @@ async fn list_schedules(State(host): State<Host>) -> Reply {
     post, path = "/v1/schedules/{name}/run", tag = "schedules",
     responses((status = ACCEPTED, description = "The run's session", body = Fired)),
 )]
-async fn run_schedule(State(host): State<Host>, Path(name): Path<String>) -> Reply {
+async fn run_schedule(Caller(host): Caller, Path(name): Path<String>) -> Reply {
     reply(StatusCode::ACCEPTED, Fired { session: host.run_schedule(&name).await? })
 }
 
@@ -47,6 +45,6 @@ async fn run_schedule(State(host): State<Host>, Path(name): Path<String>) -> Rep
     params(LogPaging),
     responses((status = OK, description = "Oldest first", body = Events)),
 )]
-async fn schedule_history(State(host): State<Host>, Path(name): Path<String>, Query(page): Query<LogPaging>) -> Reply {
+async fn schedule_history(Caller(host): Caller, Path(name): Path<String>, Query(page): Query<LogPaging>) -> Reply {
     reply(StatusCode::OK, host.schedule_history(&name, page.after.unwrap_or(0), page_size(page.limit)).await?)
 }

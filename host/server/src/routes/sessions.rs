@@ -1,15 +1,14 @@
-use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use tidewell_core::{SessionId, TurnId};
-use tidewell_runtime::{ExportFormat, Host, NewFork, NewSession, SessionFilter, Snapshot};
+use tidewell_runtime::{ExportFormat, NewFork, NewSession, SessionFilter, Snapshot};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{List, Paging, Reply, page_size, reply};
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, Caller, Path, Query};
 use crate::openapi::lists::{ModelCalls, Sessions};
 
 #[derive(Deserialize, IntoParams)]
@@ -28,7 +27,7 @@ struct InFormat {
     format: ExportFormat,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Host> {
+pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::default()
         .routes(routes!(create_session, list_sessions))
         .routes(routes!(show_session, delete_session))
@@ -43,7 +42,7 @@ pub(super) fn routes() -> OpenApiRouter<Host> {
     request_body = NewSession,
     responses((status = CREATED, description = "The new session", body = Snapshot)),
 )]
-async fn create_session(State(host): State<Host>, Body(session): Body<NewSession>) -> Reply {
+async fn create_session(Caller(host): Caller, Body(session): Body<NewSession>) -> Reply {
     reply(StatusCode::CREATED, host.create_session(session).await?)
 }
 
@@ -53,7 +52,7 @@ async fn create_session(State(host): State<Host>, Body(session): Body<NewSession
     params(Paging, Among),
     responses((status = OK, description = "Newest first", body = Sessions)),
 )]
-async fn list_sessions(State(host): State<Host>, Query(page): Query<Paging>, Query(among): Query<Among>) -> Reply {
+async fn list_sessions(Caller(host): Caller, Query(page): Query<Paging>, Query(among): Query<Among>) -> Reply {
     let filter = SessionFilter { roots: among.roots, after: page.after.map(Into::into), ..SessionFilter::default() };
     reply(StatusCode::OK, host.sessions(filter, page_size(page.limit)).await?)
 }
@@ -63,7 +62,7 @@ async fn list_sessions(State(host): State<Host>, Query(page): Query<Paging>, Que
     get, path = "/v1/sessions/{id}", tag = "sessions",
     responses((status = OK, description = "It, with all that waits in it", body = Snapshot)),
 )]
-async fn show_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+async fn show_session(Caller(host): Caller, Path(id): Path<SessionId>) -> Reply {
     reply(StatusCode::OK, host.session(&id).await?)
 }
 
@@ -72,7 +71,7 @@ async fn show_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Re
     delete, path = "/v1/sessions/{id}", tag = "sessions",
     responses((status = NO_CONTENT, description = "They are gone")),
 )]
-async fn delete_session(State(host): State<Host>, Path(id): Path<SessionId>) -> Reply {
+async fn delete_session(Caller(host): Caller, Path(id): Path<SessionId>) -> Reply {
     host.delete_session(&id).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
@@ -83,7 +82,7 @@ async fn delete_session(State(host): State<Host>, Path(id): Path<SessionId>) -> 
     request_body = Option<NewFork>,
     responses((status = CREATED, description = "The fork", body = Snapshot)),
 )]
-async fn fork_session(State(host): State<Host>, Path(id): Path<SessionId>, Body(fork): Body<NewFork>) -> Reply {
+async fn fork_session(Caller(host): Caller, Path(id): Path<SessionId>, Body(fork): Body<NewFork>) -> Reply {
     reply(StatusCode::CREATED, host.fork(&id, fork).await?)
 }
 
@@ -94,7 +93,7 @@ async fn fork_session(State(host): State<Host>, Path(id): Path<SessionId>, Body(
     responses((status = OK, description = "The log", content((String = "text/markdown"), (Object = "application/json")))),
 )]
 async fn export_session(
-    State(host): State<Host>,
+    Caller(host): Caller,
     Path(id): Path<SessionId>,
     Query(InFormat { format }): Query<InFormat>,
 ) -> Reply {
@@ -108,6 +107,6 @@ async fn export_session(
     get, path = "/v1/sessions/{id}/turns/{turn}/model-calls", tag = "sessions",
     responses((status = OK, description = "Those of its harness, in order", body = ModelCalls)),
 )]
-async fn list_model_calls(State(host): State<Host>, Path((id, turn)): Path<(SessionId, TurnId)>) -> Reply {
+async fn list_model_calls(Caller(host): Caller, Path((id, turn)): Path<(SessionId, TurnId)>) -> Reply {
     reply(StatusCode::OK, List { data: host.model_calls(&id, turn).await? })
 }

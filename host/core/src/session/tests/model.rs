@@ -93,6 +93,7 @@ fn answer(elicitation: &Elicitation, action: Action, follow_up: bool) -> Command
     let content = (elicitation.ask.kind == ElicitationKind::Question).then(|| serde_json::json!({ "answer": "So." }));
     let message = (follow_up && action == Action::Decline).then(|| "Instead".into());
     Command::Answer {
+        by: UserId::operator(),
         elicitation: elicitation.id.clone(),
         answer: Answer { action, content, message },
         schema_fault: None,
@@ -107,6 +108,8 @@ impl Model {
             id: "w".into(),
             config: config.clone(),
             agents,
+            machine: "m".into(),
+            shares_workspaces: false,
             takes_work: true,
             child_block_grace: Duration::from_secs(100),
             webhooks: Default::default(),
@@ -117,6 +120,8 @@ impl Model {
             ledger: None,
             title: None,
             workspace: "/".into(),
+            owner: UserId::operator(),
+            machine: None,
             cwd: None,
             config,
             client_tools: vec![],

@@ -1,0 +1,93 @@
+use clap::Subcommand;
+use serde_json::json;
+use tidewell_core::Digest;
+use tidewell_runtime::{Storage, Token};
+
+use crate::args::Global;
+use crate::serve::DEFAULT_ADDRESS;
+use crate::terminal::{note, print, print_json};
+use crate::{Exit, Usage};
+
+/// A token's id is this much of its digest.
+const ID_CHARS: usize = 12;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a token, and print it this once
+    Create {
+        /// Whom it is for. A user can have several
+        #[arg(long, value_name = "NAME")]
+        user: String,
+        /// Let it reach every user's sessions, without limits
+        #[arg(long)]
+        admin: bool,
+    },
+    /// List the tokens' ids and users
+    List {
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a token useless at once, and end its streams
+    Revoke {
+        /// Its id, from `token list`, or the token itself
+        #[arg(required_unless_present = "user", conflicts_with = "user")]
+        token: Option<String>,
+        /// All of this user's
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
+    },
+}
+
+pub(crate) async fn token(global: Global, command: Command) -> anyhow::Result<Exit> {
+    let run = async |storage: &Storage| match command {
+        Command::Create { user, admin } => create(storage, &global, user, admin).await,
+        Command::List { json } => list(storage, json).await,
+        Command::Revoke { token, user } => revoke(storage, token.as_deref().map(str::trim), user.as_deref()).await,
+    };
+    global.with_storage(run).await.map(|()| Exit::Completed)
+}
+
+fn id(digest: &Digest) -> &str {
+    &digest.as_str()[..ID_CHARS]
+}
+
+async fn create(storage: &Storage, global: &Global, user: String, admin: bool) -> anyhow::Result<()> {
+    let token = storage.create_token(user.as_str().into(), admin).await?;
+    let listen = std::env::var("TIDEWELL_LISTEN").unwrap_or(DEFAULT_ADDRESS.into());
+    let console = global.load_config().ok().and_then(|config| config.public_url());
+    let console = console.map_or(format!("http://{listen}/"), |url| url.to_string());
+    note(format_args!("Token {} is for {user}, and is not shown again.", id(&Digest::of(token.as_bytes()))));
+    note(format_args!("This link signs in to the console: {console}#token={token}"));
+    Ok(print(token)?)
+}
+
+async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
+    let tokens = storage.tokens().await?;
+    for Token { digest, user, admin, created } in &tokens {
+        match json {
+            true => print_json(&json!({ "id": id(digest), "user": user, "admin": admin, "created": created }))?,
+            false => {
+                print(format_args!("{}  {created:.0}  {}  {user}", id(digest), if *admin { "admin" } else { "user " }))?
+            }
+        }
+    }
+    if tokens.is_empty() {
+        note("There is no token yet. Make one with `tidewell token create --user NAME`.");
+    }
+    Ok(())
+}
+
+async fn revoke(storage: &Storage, given: Option<&str>, user: Option<&str>) -> anyhow::Result<()> {
+    let mut tokens = storage.tokens().await?;
+    let is_given = |digest: &Digest| given.is_some_and(|it| it == id(digest) || Digest::of(it.as_bytes()) == *digest);
+    tokens.retain(|token| is_given(&token.digest) || user == Some(token.user.as_str()));
+    if tokens.is_empty() {
+        return Err(
+            Usage("there is no such token. Give an id from `tidewell token list`, or --user NAME.".into()).into()
+        );
+    }
+    storage.revoke_tokens(&tokens).await?;
+    tokens.iter().for_each(|token| note(format_args!("Revoked {}, of {}.", id(&token.digest), token.user)));
+    Ok(())
+}
