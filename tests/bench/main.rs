@@ -6,6 +6,7 @@
 mod support;
 
 mod authoring;
+mod deployment;
 mod durability;
 mod gates;
 mod routing;
@@ -30,6 +31,10 @@ fn main() {
         ("answers", routing::answers),
         ("deadlines", routing::deadlines),
         ("subscribers", routing::subscribers),
+        ("postgres", deployment::postgres),
+        ("takeover", deployment::takeover),
+        ("overload", deployment::overload),
+        ("backups", deployment::backups),
         ("edits", authoring::edits),
         ("loads", authoring::loads),
         ("python", authoring::python),

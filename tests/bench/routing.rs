@@ -49,13 +49,17 @@ pub(crate) fn deadlines() {
     report(format_args!("idle CPU with {DEADLINES} open deadlines"), idle_cpu(), "ms/s");
 }
 
-pub(crate) fn subscribers() {
+pub(crate) fn allow_many_sockets() {
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
         rustix::process::Rlimit { current: files.maximum, ..files },
     )
     .unwrap();
+}
+
+pub(crate) fn subscribers() {
+    allow_many_sockets();
     fn measure<T>(kind: &str, subscribe: impl Fn(&Session) -> T) {
         let world = World::new("");
         let server = world.serve();

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 use crate::{in_parallel, median, millis, report, timed};
 
-const REPLY: &str =
+pub(crate) const REPLY: &str =
     "The tide turns twice a day here. It runs fastest near the harbour wall. Keep well clear of the rocks.";
 
 pub(crate) fn plain() {

@@ -68,7 +68,7 @@ fn ctrl_c_cancels() {
 
 #[test]
 fn an_approval_pauses_the_run_and_answer_finishes_it() {
-    let world = World::with_model("agents.a.approval.write_file = 'ask'", |wire| wire.obey());
+    let world = World::with_model("agents.a.approval.write_file = 'ask'", |wire| wire.obey()).on_sqlite();
     let calls = json!([["write_file", { "path": "a.txt", "content": "A" }]]).to_string();
     let paused = world.run(&["run", "--agent", "a", "--json", &calls]).expect(3);
     assert_has(&paused.stderr, "paused safely");

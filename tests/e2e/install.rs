@@ -45,7 +45,7 @@ fn listed(world: &World, name: &str) -> Option<Value> {
 
 #[test]
 fn an_installed_plugin_is_shown_pinned_used_by_name_and_removed() {
-    let world = World::new("agents.a.gates = ['fixture-gate']");
+    let world = World::new("agents.a.gates = ['fixture-gate']").on_sqlite();
     world.write("my gate.wasm", fixture("gate"));
     let digest = Digest::of(&fixture("gate")).to_string();
     assert_has(

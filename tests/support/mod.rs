@@ -21,7 +21,7 @@ use serde_json::Value;
 pub(crate) const TOKEN: &str = "test-token-0123456789";
 pub(crate) const KEY: &str = "sk-test-4f9a8b7c6d5e";
 /// No test is timed. This only keeps a broken one from hanging.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Agent `a` is the default one on the mock model, and `f` runs the fixture harness without gates.
 const CONFIG: &str = r#"

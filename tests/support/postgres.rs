@@ -57,6 +57,16 @@ impl Postgres {
         self.dir.path().join("authority.pem")
     }
 
+    /// Of the server's processes that are alive.
+    pub(crate) fn cpu_time(&self) -> std::time::Duration {
+        let first = |path: PathBuf| std::fs::read_to_string(path).ok()?.split_whitespace().next()?.parse::<u64>().ok();
+        let leader = first(self.dir.path().join("data/postmaster.pid")).unwrap().to_string();
+        let children = output(Command::new("pgrep").args(["--parent", &leader]));
+        std::time::Duration::from_nanos(
+            children.lines().filter_map(|id| first(format!("/proc/{id}/schedstat").into())).sum(),
+        )
+    }
+
     /// `start`, `stop` or `crash`.
     pub(crate) fn control(&self, action: &str) {
         output(&mut control(self.dir.path(), self.port, action));

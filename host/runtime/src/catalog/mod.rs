@@ -79,7 +79,7 @@ impl Catalog {
         }
 
         let mut files: Vec<PathBuf> = config.source.path.iter().cloned().chain(config.plugin_files()).collect();
-        let mut key_variables = Vec::new();
+        let mut key_variables = Vec::from_iter(location.database_url.as_ref().map(|_| "PGPASSWORD".into()));
         let of_servers = servers.values().filter_map(|server| match &server.address {
             Address::Web(web) => web.credential.as_ref(),
             Address::Program(_) => None,

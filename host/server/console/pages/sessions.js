@@ -24,7 +24,9 @@ export function sessionsPage(signal) {
 function row(session) {
   const { id, agent, children, tree_usage: usage, status, updated } = session;
   const helpers = children.length > 0 && `${children.length} sub-agent${children.length === 1 ? "" : "s"}`;
-  const facts = [session.owner !== "operator" && session.owner, agent, helpers, spent(usage)].filter(Boolean).join(" · ");
+  const facts = [session.owner !== "operator" && session.owner, agent, helpers, spent(usage)]
+    .filter(Boolean)
+    .join(" · ");
   const about = h(
     "span",
     { class: "grow" },

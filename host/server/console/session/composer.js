@@ -69,7 +69,9 @@ export class Composer {
     this.stop.hidden = !isBusy && !session.children.some((child) => child.busy);
     this.label.textContent = isBusy ? "Queue" : "Send";
     this.paused.hidden = !session.held && !(session.paused && session.queue?.length);
-    this.why.textContent = session.held ? "This session was restored from a backup. Its next steps may already have run once." : "The queue is paused.";
+    this.why.textContent = session.held
+      ? "This session was restored from a backup. Its next steps may already have run once."
+      : "The queue is paused.";
     this.#drawList();
   }
 
