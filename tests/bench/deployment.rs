@@ -68,7 +68,7 @@ pub(crate) fn takeover() {
         let session = doomed.session("f");
         session.start("steerable 600000").through("text.delta");
         let mut stream = survivor.rejoin(&session.id).follow(0);
-        stream.through("text.completed");
+        stream.through("attempt.started");
         timed(|| {
             drop(doomed);
             survivor.rejoin(&session.id).steer("on");

@@ -127,7 +127,7 @@ fn nothing_is_overwritten_and_a_broken_backup_restores_nothing() {
         fs::write(&broken, bytes).unwrap();
         assert_has(there.run(&["restore", text(&broken)]).expect(2).stderr, "is not a whole backup");
     }
-    assert_has(there.run(&["restore", text(&file)]).expect(0).stderr, "Restored 1 sessions");
+    assert_has(there.run(&["restore", text(&file)]).expect(0).stderr, "Sessions restored: 1.");
 }
 
 /// A released format's fixture is never made again. `MAKE_FIXTURE=N` makes that of a new one.

@@ -1,6 +1,6 @@
 //! More work than a server can do.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -55,6 +55,26 @@ fn large_bodies_share_a_bounded_amount_of_memory() {
     assert_eq!(session.turn("echo small").answer(), "small");
     drop(stalled);
     eventually("room for it", || (large() == Some(200)).then_some(()));
+}
+
+#[test]
+fn a_connection_that_sends_no_request_is_closed_and_a_quiet_stream_is_not() {
+    let world = World::new("timeouts.idle_connection = '1s'");
+    let server = world.serve();
+    let session = server.session("f");
+    let mut stream = session.start("steerable 600000");
+    stream.through("text.delta");
+    let sockets =
+        ["", "GET /healthz HTTP/1.1\r\nhost: loc", "GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n"].map(|sent| {
+            let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+            socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+            socket.write_all(sent.as_bytes()).unwrap();
+            socket
+        });
+    let answered = sockets.map(|mut socket| socket.read_to_end(&mut Vec::new()).unwrap() > 0);
+    assert_eq!(answered, [false, false, true]);
+    Client::new(server.url.clone()).rejoin(&session.id).steer("on");
+    assert_eq!(stream.through("turn.completed").answer(), "got on");
 }
 
 /// Whether neither end of a loopback connection has anything queued.

@@ -159,6 +159,10 @@ fn the_first_start_makes_a_token_and_no_later_one_shows_it() {
     let second = serve();
     assert_eq!(second.with_token(token).session("a").snapshot()["owner"], "operator");
     assert!(!second.log().contains("tw_") && !world.stored().contains(token));
+
+    let team = World::new("");
+    team.token("ada", &[]);
+    assert!(!team.serve_with(&[("TIDEWELL_TOKEN", "")]).log().contains("tw_"));
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(crate) struct Stream(BufReader<ureq::BodyReader<'static>>);
 pub(crate) struct Events(pub(crate) Vec<Value>);
 
 impl Client {
-    pub(super) fn new(url: String) -> Self {
+    pub(crate) fn new(url: String) -> Self {
         let config =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
         Self {

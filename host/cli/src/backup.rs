@@ -22,7 +22,7 @@ pub(crate) async fn restore(global: Global, file: &Path) -> anyhow::Result<Exit>
     let Restored { sessions, held } =
         global.with_storage(async |storage| Ok(storage.restore(&config, file).await?)).await?;
     note(format_args!(
-        "Restored {sessions} sessions. Tokens are as they were then, so revoke again any that you have since."
+        "Sessions restored: {sessions}. Tokens are as they were then, so revoke again any that you have since."
     ));
     if let Some(first) = held.first() {
         note(format_args!(

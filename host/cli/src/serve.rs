@@ -4,7 +4,7 @@ use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tidewell_core::UserId;
 use tidewell_runtime::{Host, Scope};
-use tidewell_server::Access;
+use tidewell_server::{Access, Patience};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::args::{Global, LogFormat};
@@ -29,15 +29,19 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
 
     let options = global.options(Scope::Everything)?;
     let public_url = options.config.public_url();
-    let stalled_client = options.config.stalled_client_timeout();
+    let patience = Patience {
+        idle_connection: options.config.idle_connection_timeout(),
+        stalled_client: options.config.stalled_client_timeout(),
+    };
     // Before the host opens, which takes up unfinished turns that a failure here would cut short again.
     let listener = bind(&listen)
         .await
         .map_err(|error| Usage(format!("cannot listen on {listen}: {error}. Choose another address with --listen.")))?;
     let token = std::env::var("TIDEWELL_TOKEN").ok().map(check_token).transpose()?;
     let host = Host::open(options).await?;
-    let has_admin = token.is_some() || host.storage().tokens().await?.iter().any(|token| token.admin);
-    let first = if has_admin { None } else { Some(host.storage().create_token(UserId::operator(), true).await?) };
+    // An operator who has made tokens knows how to make another, and must not find an admin's in the log.
+    let has_token = token.is_some() || !host.storage().tokens().await?.is_empty();
+    let first = if has_token { None } else { Some(host.storage().create_token(UserId::operator(), true).await?) };
 
     let say = |line: String| if global.log_format == LogFormat::Json { tracing::info!("{line}") } else { note(line) };
     let console = public_url.as_ref().map_or(format!("http://{}/", listener.local_addr()?), ToString::to_string);
@@ -54,7 +58,7 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
         stop.await;
         tracing::info!("shutting down; unfinished turns continue at the next start");
     };
-    tidewell_server::serve(listener, host, Access { token, public_url, stalled_client }, stop).await?;
+    tidewell_server::serve(listener, host, Access { token, public_url }, patience, stop).await;
     Ok(Exit::Completed)
 }
 

@@ -37,7 +37,7 @@ pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
                 tracing::info!("the changed config and plugins are in use");
                 if config.fixed_at_start() != at_start {
                     tracing::warn!(
-                        "public_url, [telemetry], timeouts.lease and timeouts.stalled_client change only with a restart"
+                        "public_url, [telemetry] and the timeouts lease, stalled_client and idle_connection change only with a restart"
                     );
                 }
             }
@@ -61,6 +61,7 @@ impl Config {
             self.file.telemetry.otlp_endpoint.clone().map(|url| url.0),
             self.file.timeouts.lease,
             self.stalled_client_timeout(),
+            self.idle_connection_timeout(),
         )
     }
 }

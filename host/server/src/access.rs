@@ -3,15 +3,12 @@
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
 use tidewell_runtime::{Error, Host};
 use tower_service::Service;
@@ -26,8 +23,6 @@ pub struct Access {
     pub token: Option<String>,
     /// The address at which clients reach the server through a proxy.
     pub public_url: Option<Uri>,
-    /// How long a client may read nothing of what is sent to it, before it is cut off.
-    pub stalled_client: Duration,
 }
 
 /// Stands in front of the router, so that no route can be added without it.
@@ -98,7 +93,7 @@ impl Guard {
         Ok(host.count_request().map(|()| host)?)
     }
 
-    async fn handle(mut self, mut request: Request) -> Result<Response, Infallible> {
+    pub(crate) async fn handle(mut self, mut request: Request) -> Result<Response, Infallible> {
         let (method, uri, room) = (request.method().clone(), request.uri().clone(), Room::for_body(&request));
         let response = match self.admit(uri.path(), request.headers()).await {
             Ok(host) => {
@@ -117,18 +112,4 @@ impl Guard {
 /// These hold nothing of any user's.
 fn is_public(path: &str) -> bool {
     ["/healthz", "/readyz", openapi::PATH].contains(&path) || console::file_name(path).is_some()
-}
-
-impl Service<Request> for Guard {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> Self::Future {
-        Box::pin(self.clone().handle(request))
-    }
 }

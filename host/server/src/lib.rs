@@ -3,6 +3,7 @@
 mod access;
 pub mod acp;
 mod command;
+mod connections;
 mod console;
 mod error;
 mod extract;
@@ -12,16 +13,13 @@ mod routes;
 mod sse;
 mod websocket;
 
-use std::future::IntoFuture;
-use std::io;
 use std::time::Duration;
 
 pub use access::Access;
-use axum::ServiceExt;
-use axum::serve::ListenerExt;
+pub use connections::Patience;
 use tidewell_runtime::Host;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 
 /// How long clients have to read their last events, once the host has shut down.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -31,23 +29,16 @@ pub async fn serve(
     listener: TcpListener,
     host: Host,
     access: Access,
+    patience: Patience,
     stop: impl Future<Output = ()>,
-) -> io::Result<()> {
-    let stalled_client = access.stalled_client;
-    let listener = listener.tap_io(move |connection| {
-        // Deltas are small, and must not wait for one another.
-        let _ = connection.set_nodelay(true);
-        // A stream whose client has stopped reading is not polled, so only the kernel can notice.
-        #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&*connection).set_tcp_user_timeout(Some(stalled_client));
-    });
-    let (close, closing) = oneshot::channel::<()>();
-    let service = access.guard(host.clone(), routes::router()).into_make_service();
-    let server = axum::serve(listener, service).with_graceful_shutdown(async { drop(closing.await) });
-    let server = tokio::spawn(server.into_future());
+) {
+    let (close, closing) = watch::channel(());
+    let guard = access.guard(host.clone(), routes::router());
+    let accepting = tokio::spawn(connections::accept(listener, guard, patience, closing));
 
     stop.await;
     host.shut_down().await;
-    drop(close);
-    tokio::time::timeout(FAREWELL, server).await.map_or(Ok(()), |ended| ended?)
+    accepting.abort();
+    close.send_replace(());
+    let _ = tokio::time::timeout(FAREWELL, close.closed()).await;
 }

@@ -131,6 +131,11 @@ impl Config {
         self.file.server.public_url.clone().map(|url| url.0)
     }
 
+    /// How long a connection may go without a request.
+    pub fn idle_connection_timeout(&self) -> Duration {
+        self.file.timeouts.idle_connection
+    }
+
     /// How long a client may read nothing of what is sent to it.
     pub fn stalled_client_timeout(&self) -> Duration {
         self.file.timeouts.stalled_client

@@ -204,6 +204,8 @@ pub(crate) struct Timeouts {
     pub(crate) child_block_grace: Duration,
     #[serde(deserialize_with = "period")]
     pub(crate) stalled_client: Duration,
+    #[serde(deserialize_with = "period")]
+    pub(crate) idle_connection: Duration,
     #[serde(deserialize_with = "delay")]
     pub(crate) drain: Duration,
 }
@@ -235,6 +237,7 @@ impl Default for Timeouts {
             question_background: Duration::from_mins(2),
             child_block_grace: Duration::from_mins(2),
             stalled_client: Duration::from_secs(60),
+            idle_connection: Duration::from_secs(120),
             drain: Duration::from_secs(4),
         }
     }

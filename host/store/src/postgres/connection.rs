@@ -241,6 +241,8 @@ impl Drop for Postgres {
         if self.client.take().is_some() && tokio::runtime::Handle::try_current().is_err() {
             self.block_on(tokio::task::yield_now());
         }
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
