@@ -1,4 +1,4 @@
-//! Times the real binary through its public interfaces. `cargo bench` runs them all, and `cargo bench -- NAME` those
+//! Times the real binary through its public interfaces. `cargo bench` runs all but the soak, and `cargo bench -- NAME` those
 //! whose name contains NAME. `docs/performance.md` has the method and the current figures.
 
 #[expect(dead_code, unused_imports, reason = "some of it serves only the tests")]
@@ -9,6 +9,7 @@ mod authoring;
 mod deployment;
 mod durability;
 mod gates;
+mod memory;
 mod routing;
 mod tools;
 mod turns;
@@ -31,6 +32,7 @@ fn main() {
         ("answers", routing::answers),
         ("deadlines", routing::deadlines),
         ("subscribers", routing::subscribers),
+        ("streams", memory::streams),
         ("postgres", deployment::postgres),
         ("takeover", deployment::takeover),
         ("overload", deployment::overload),
@@ -38,11 +40,11 @@ fn main() {
         ("edits", authoring::edits),
         ("loads", authoring::loads),
         ("python", authoring::python),
+        ("soak", memory::soak),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, run) in
-        benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| name.contains(it)))
-    {
+    let is_wanted = |name: &str| wanted.iter().any(|it| name.contains(it)) || (wanted.is_empty() && name != "soak");
+    for (name, run) in benchmarks.iter().filter(|(name, _)| is_wanted(name)) {
         println!("{name}");
         run();
     }

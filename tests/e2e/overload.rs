@@ -37,6 +37,28 @@ fn at_ten_times_its_limit_a_server_refuses_the_rest_at_once_and_finishes_all_tha
 }
 
 #[test]
+fn plugins_beyond_the_instance_pool_work_and_keep_their_limits() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let world = World::with_model("timeouts.plugin_compute = '2s'", move |wire| {
+        if wire.prompt() == "Wait" {
+            held.wait();
+        }
+        wire.say("Done. All tests pass.");
+    });
+    let server = world.serve();
+    let crowd: Vec<_> = (0..80).map(|_| server.session("a")).collect();
+    crowd.iter().for_each(|session| drop(session.send("Wait")));
+    eventually("two instances for each", || (world.model.requests().len() == crowd.len()).then_some(()));
+    // Some of the crowd were made on demand and the pool is full, so these are too.
+    let answer = server.session("a").turn("Go").answer().to_owned();
+    assert!(answer.starts_with("Done.") && !answer.contains("All tests pass"), "{answer}");
+    server.session("f").turn("spin").assert_failed("plugin_compute_limit", "timeouts.plugin_compute");
+    latch.open();
+    crowd.iter().for_each(|session| assert_eq!(session.settled().answer(), answer));
+}
+
+#[test]
 fn large_bodies_share_a_bounded_amount_of_memory() {
     let world = World::new("");
     let server = world.serve();

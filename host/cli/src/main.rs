@@ -1,6 +1,7 @@
 //! The `tidewell` command. `docs/cli.md` describes it.
 
 mod acp;
+mod allocator;
 mod answer;
 mod args;
 mod backup;
@@ -22,9 +23,6 @@ use clap::{CommandFactory, Parser};
 use tidewell_core::Rejection;
 use tidewell_runtime::Error;
 use tracing::level_filters::LevelFilter;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +54,8 @@ fn main() -> ExitCode {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(allocator::give_back).build();
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(async {
             match command {
                 Command::Serve(args) => serve::serve(global, args).await,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tidewell_core::*;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 use wasmtime::Store;
@@ -17,6 +16,7 @@ use crate::convert::each;
 use crate::coroutine::SharedPort;
 use crate::guest::Guest;
 use crate::load::Linked;
+use crate::seat::Seat;
 use crate::{Capability, Kind, Plugin, Sandbox};
 
 /// What a gate can ask of the host.
@@ -66,11 +66,10 @@ pub struct Verdict {
 
 /// A gate that serves one message.
 pub struct GateInstance {
-    store: Store<Guest>,
+    seat: Seat,
     gate: Gate,
     /// A gate with no model has nothing to wait for, so a call that outlasts its time to compute is asleep.
     deadline: Duration,
-    _slot: OwnedSemaphorePermit,
 }
 
 impl Sandbox {
@@ -79,19 +78,19 @@ impl Sandbox {
         &self,
         plugins: Vec<(&Plugin, Box<dyn GateServices>)>,
     ) -> Result<Vec<GateInstance>, Failure> {
-        let mut slots = self.reserve(Kind::Gate, plugins.len() as u32).await;
+        let mut room = self.reserve(Kind::Gate, plugins.len() as u32).await;
         let mut gates = Vec::with_capacity(plugins.len());
         for (plugin, services) in plugins {
-            let Linked::Gate(linked) = &plugin.module.linked else {
+            let room = room.split(1).expect("there is room for each");
+            let mut seat = self.seat(plugin, room, SharedPort::default(), &mut WasiCtxBuilder::new()).await?;
+            let Seat { store, linked: Linked::Gate(linked), .. } = &mut seat else {
                 unreachable!("a plugin's kind is checked at load")
             };
-            let _slot = slots.split(1).expect("a slot was reserved for each");
-            let mut store = self.store_for(plugin, SharedPort::default(), &mut WasiCtxBuilder::new());
             store.data_mut().services = Some(services);
             let waits = plugin.module.manifest.capabilities.contains(&Capability::Models);
             let deadline = if waits { Duration::MAX } else { plugin.compute * 2 };
-            let gate = timeout(deadline, linked.instantiate_async(&mut store)).await;
-            gates.push(GateInstance { gate: settle(&mut store, gate)?, store, deadline, _slot });
+            let gate = timeout(deadline, linked.instantiate_async(&mut *store)).await;
+            gates.push(GateInstance { gate: settle(store, gate)?, seat, deadline });
         }
         Ok(gates)
     }
@@ -100,10 +99,10 @@ impl Sandbox {
 impl GateInstance {
     /// Shows it the next piece of the message.
     pub async fn screen(&mut self, more: &str) -> Result<Screening, Failure> {
-        self.store.set_epoch_deadline(1);
-        let call = self.gate.tidewell_plugin_gate_guest().call_screen(&mut self.store, more);
+        self.seat.store.set_epoch_deadline(1);
+        let call = self.gate.tidewell_plugin_gate_guest().call_screen(&mut self.seat.store, more);
         let screening = timeout(self.deadline, call).await;
-        Ok(match settle(&mut self.store, screening)? {
+        Ok(match settle(&mut self.seat.store, screening)? {
             guest::Screening::Clear(bytes) => Screening { cleared: bytes as usize, hold: false },
             guest::Screening::Hold(bytes) => Screening { cleared: bytes as usize, hold: true },
         })
@@ -118,11 +117,13 @@ impl GateInstance {
         };
         let requirements = requirements.iter().map(requirement).collect();
         let draft = guest::Draft { request: request.into(), text: text.into(), interim, requirements };
-        self.store.set_epoch_deadline(1);
-        let call = self.gate.tidewell_plugin_gate_guest().call_judge(&mut self.store, &draft);
+        self.seat.store.set_epoch_deadline(1);
+        let call = self.gate.tidewell_plugin_gate_guest().call_judge(&mut self.seat.store, &draft);
         let verdict = timeout(self.deadline, call).await;
-        let guest::Verdict { replacement, removed, evidence, next } = settle(&mut self.store, verdict)?
-            .map_err(|error| self.store.data().fault(FailureCode::GateFailed, &format!("could not decide: {error}")))?;
+        let guest::Verdict { replacement, removed, evidence, next } =
+            settle(&mut self.seat.store, verdict)?.map_err(|error| {
+                self.seat.store.data().fault(FailureCode::GateFailed, &format!("could not decide: {error}"))
+            })?;
         let removed = removed.into_iter().map(|guest::Removal { kind, reason }| Removal { kind, reason }).collect();
         let objection = match next {
             guest::Next::Accept => None,

@@ -11,9 +11,10 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::coroutine::SharedPort;
 use crate::egress::Hooks;
+use crate::engine::{Engine, MAX_TABLE_ELEMENTS};
 use crate::ticker::{TICK, Ticking};
 use crate::wasi::{Log, Subscription};
-use crate::{Capability, GateServices, Plugin, Sandbox, last_words};
+use crate::{GateServices, Sandbox, last_words};
 
 /// What a guest may hand over in one call.
 const HOST_CALL_BYTES: usize = 32 << 20;
@@ -44,14 +45,9 @@ pub(crate) struct Limits {
 }
 
 impl Sandbox {
-    pub(crate) fn store_for(&self, plugin: &Plugin, port: SharedPort, wasi: &mut WasiCtxBuilder) -> Store<Guest> {
-        let empty_environment = plugin.module.manifest.capabilities.contains(&Capability::EmptyEnvironment);
-        let limits = Limits { memory: plugin.memory, compute: plugin.compute, empty_environment };
-        self.store(plugin.name.clone(), limits, port, wasi)
-    }
-
     pub(crate) fn store(
         &self,
+        engine: &Engine,
         name: Arc<str>,
         limits: Limits,
         port: SharedPort,
@@ -75,7 +71,7 @@ impl Sandbox {
         };
         guest.table.set_max_capacity(MAX_RESOURCES);
 
-        let mut store = Store::new(&self.engine, guest);
+        let mut store = Store::new(&engine.wasmtime, guest);
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(HOST_CALL_BYTES);
         store.set_epoch_deadline(1);
@@ -180,7 +176,8 @@ impl ResourceLimiter for Guest {
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+        // The pool has this limit, and a guest must fare the same outside it.
+        Ok(self.grow((desired - current).saturating_mul(size_of::<usize>()))? && desired <= MAX_TABLE_ELEMENTS)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::convert::each;
 use crate::coroutine::{Coroutine, SharedPort, suspend};
 use crate::guest::Guest;
 use crate::load::Linked;
+use crate::seat::Seat;
 use crate::{Kind, Plugin, Sandbox, Step, wasi};
 
 const SHUTDOWN_TIME: Duration = Duration::from_secs(1);
@@ -45,8 +46,7 @@ pub struct HarnessRun {
 impl Sandbox {
     /// Starts a turn on a fresh instance, once there is room for one.
     pub async fn run_turn(&self, plugin: &Plugin, input: TurnInput<'_>) -> HarnessRun {
-        let Linked::Harness(linked) = &plugin.module.linked else { unreachable!("a plugin's kind is checked at load") };
-        let slot = self.reserve(Kind::Harness, 1).await;
+        let room = self.reserve(Kind::Harness, 1).await;
         let turn = Turn {
             session: input.session.id.as_str().into(),
             id: input.turn.as_str().into(),
@@ -62,13 +62,14 @@ impl Sandbox {
         let (port, mut context) = (SharedPort::default(), WasiCtxBuilder::new());
         port.lock().now = micros(input.now);
         wasi::pin_clocks_and_randomness(&mut context, &port, input.seed);
-        let (store, linked) = (self.store_for(plugin, port.clone(), &mut context), linked.clone());
+        let seat = self.seat(plugin, room, port.clone(), &mut context).await;
         let guest = Box::pin(async move {
-            // Locals drop in reverse, so the instance is gone before its slot is free.
-            let (_slot, mut store) = (slot, store);
+            let Seat { store, linked: Linked::Harness(linked), .. } = &mut seat? else {
+                unreachable!("a plugin's kind is checked at load")
+            };
             let run = async {
-                let instance = linked.instantiate_async(&mut store).await?;
-                instance.tidewell_plugin_harness_guest().call_run_turn(&mut store, &turn).await
+                let instance = linked.instantiate_async(&mut *store).await?;
+                instance.tidewell_plugin_harness_guest().call_run_turn(&mut *store, &turn).await
             };
             run.await.map_err(|error| store.data().explain(error))
         });
@@ -77,10 +78,19 @@ impl Sandbox {
 
     /// Runs a harness's shutdown hook.
     pub async fn shut_down(&self, plugin: &Plugin) {
-        let Linked::Harness(linked) = &plugin.module.linked else { return };
-        let mut store = self.store_for(plugin, SharedPort::default(), &mut WasiCtxBuilder::new());
+        if plugin.module.kind() != Kind::Harness {
+            return;
+        }
+        let room = self.reserve(Kind::Harness, 1).await;
+        let mut seat = self.seat(plugin, room, SharedPort::default(), &mut WasiCtxBuilder::new()).await;
+        let Ok(Seat { store, linked: Linked::Harness(linked), .. }) = &mut seat else { return };
         let hook = async {
-            linked.instantiate_async(&mut store).await?.tidewell_plugin_harness_guest().call_shutdown(&mut store).await
+            linked
+                .instantiate_async(&mut *store)
+                .await?
+                .tidewell_plugin_harness_guest()
+                .call_shutdown(&mut *store)
+                .await
         };
         match tokio::time::timeout(SHUTDOWN_TIME, hook).await {
             Ok(Ok(())) => {}

@@ -15,6 +15,7 @@ mod harness;
 mod last_words;
 mod load;
 mod provider;
+mod seat;
 mod ticker;
 mod wasi;
 
@@ -30,19 +31,20 @@ pub use load::{Capability, Kind, LoadError, MAX_COMPONENT_BYTES, Manifest, Modul
 pub use provider::{ProviderCall, ProviderRequest};
 use tokio::sync::Semaphore;
 pub use wasi::LogSink;
-use wasmtime::component::Linker;
 
 /// The memory that a plugin has unless the operator grants another amount.
 pub const DEFAULT_MEMORY: u64 = 128 << 20;
 
-/// The engine, and what all of its instances share.
+/// The engines, and what all of their instances share.
 pub struct Sandbox {
-    engine: wasmtime::Engine,
-    linkers: [std::sync::OnceLock<Linker<guest::Guest>>; 3],
+    pooled: engine::Engine,
+    on_demand: engine::Engine,
     cache: cache::Cache,
     ticker: ticker::Ticker,
     /// Each kind has its own, so that harnesses cannot starve the providers and gates that they wait for.
-    slots: [Arc<Semaphore>; 3],
+    room: [Arc<Semaphore>; 3],
+    /// Those of the pool.
+    slots: Arc<Semaphore>,
     loading: Semaphore,
     log_sink: Option<LogSink>,
 }
@@ -63,29 +65,26 @@ pub struct Plugin {
 impl Sandbox {
     /// Compiled code is kept in `cache_dir`, which only this user may be able to write to.
     pub fn new(cache_dir: &Path) -> Result<Self, LoadError> {
-        Self::with_slots(cache_dir, engine::SLOTS_PER_KIND, None)
+        Self::with_seats(cache_dir, seat::SEATS_PER_KIND, None)
     }
 
     /// One with room for a single turn, so that a process can have many. What plugins print goes to `log_sink`.
     pub fn small(cache_dir: &Path, log_sink: LogSink) -> Result<Self, LoadError> {
-        Self::with_slots(cache_dir, engine::SLOTS_FOR_ONE_TURN, Some(log_sink))
+        Self::with_seats(cache_dir, seat::SEATS_FOR_ONE_TURN, Some(log_sink))
     }
 
-    fn with_slots(cache_dir: &Path, slots_per_kind: u32, log_sink: Option<LogSink>) -> Result<Self, LoadError> {
-        let engine = engine::new(slots_per_kind).map_err(LoadError::engine)?;
+    fn with_seats(cache_dir: &Path, seats_per_kind: u32, log_sink: Option<LogSink>) -> Result<Self, LoadError> {
+        let slots = seat::POOLED_SEATS.min(3 * seats_per_kind);
+        let (pooled, on_demand) = engine::pair(slots).map_err(LoadError::engine)?;
         Ok(Self {
-            linkers: Default::default(),
-            cache: cache::Cache::new(cache_dir, &engine),
-            ticker: ticker::Ticker::start(&engine).map_err(LoadError::engine)?,
-            slots: [(); 3].map(|()| Arc::new(Semaphore::new(slots_per_kind as usize))),
+            cache: cache::Cache::new(cache_dir, &pooled.wasmtime),
+            ticker: ticker::Ticker::start([&pooled.wasmtime, &on_demand.wasmtime]).map_err(LoadError::engine)?,
+            room: [(); 3].map(|()| Arc::new(Semaphore::new(seats_per_kind as usize))),
+            slots: Arc::new(Semaphore::new(slots as usize)),
             loading: Semaphore::new(engine::SPARE_SLOTS as usize),
             log_sink,
-            engine,
+            pooled,
+            on_demand,
         })
-    }
-
-    /// Waits for room for `count` instances. Taking them together means that no two holders wait for each other.
-    async fn reserve(&self, kind: Kind, count: u32) -> tokio::sync::OwnedSemaphorePermit {
-        self.slots[kind as usize].clone().acquire_many_owned(count).await.expect("the semaphore is never closed")
     }
 }

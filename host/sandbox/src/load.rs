@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use tidewell_core::Digest;
+use tokio::sync::OnceCell;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -14,6 +15,7 @@ use crate::bindings::gate::{Gate, GatePre};
 use crate::bindings::harness::{Harness, HarnessPre};
 use crate::bindings::provider::{Provider, ProviderPre};
 use crate::bindings::types as wit;
+use crate::engine::Engine;
 use crate::guest::{Guest, Limits};
 use crate::{DEFAULT_MEMORY, Sandbox, wasi};
 
@@ -71,9 +73,13 @@ pub struct Module {
     pub digest: Digest,
     /// What it says about itself.
     pub manifest: Manifest,
+    pub(crate) component: Component,
+    /// For the pool.
     pub(crate) linked: Linked,
+    pub(crate) on_demand: OnceCell<Linked>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Linked {
     Provider(ProviderPre<Guest>),
     Harness(HarnessPre<Guest>),
@@ -159,10 +165,10 @@ impl Sandbox {
         let (digest, component) = tokio::task::spawn_blocking(compile).await.map_err(LoadError::engine)??;
 
         let kind = self.world(&component)?;
-        let linked = self.link(&component, kind).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
+        let linked = self.pooled.link(&component, kind).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
         let described = tokio::time::timeout(DESCRIBE_TIME, self.describe(name, &linked)).await;
         let manifest = described.map_err(|_| LoadError::Describe(format!("no answer in {DESCRIBE_TIME:?}")))??;
-        Ok(Module { digest, manifest, linked })
+        Ok(Module { digest, manifest, component, linked, on_demand: OnceCell::new() })
     }
 
     /// Comes before linking, whose own errors would bury the cause.
@@ -174,7 +180,7 @@ impl Sandbox {
             Some((kind?, version.to_owned()))
         };
         let exports = component.component_type();
-        let world = exports.exports(&self.engine).find_map(|(name, _)| world(name));
+        let world = exports.exports(&self.pooled.wasmtime).find_map(|(name, _)| world(name));
         let series = |version: &str| version.rsplit_once('.').map(|(series, _)| series.to_owned());
         match world {
             None => Err(LoadError::NoWorld),
@@ -183,33 +189,10 @@ impl Sandbox {
         }
     }
 
-    fn link(&self, component: &Component, kind: Kind) -> wasmtime::Result<Linked> {
-        let linker = self.linkers[kind as usize].get_or_init(|| self.linker(kind).expect("the host's own WIT links"));
-        let linked = linker.instantiate_pre(component)?;
-        Ok(match kind {
-            Kind::Provider => Linked::Provider(ProviderPre::new(linked)?),
-            Kind::Harness => Linked::Harness(HarnessPre::new(linked)?),
-            Kind::Gate => Linked::Gate(GatePre::new(linked)?),
-        })
-    }
-
-    fn linker(&self, kind: Kind) -> wasmtime::Result<Linker<Guest>> {
-        let mut linker = wasi::linker(&self.engine)?;
-        match kind {
-            Kind::Provider => Provider::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
-            Kind::Gate => Gate::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
-            Kind::Harness => {
-                Harness::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-                wasi::replace_timers(&mut linker)?;
-            }
-        }
-        Ok(linker)
-    }
-
     async fn describe(&self, name: &str, linked: &Linked) -> Result<Manifest, LoadError> {
         // Until it has said what it needs, a plugin gets the benefit of the doubt.
         let limits = Limits { memory: 8 * DEFAULT_MEMORY, compute: DESCRIBE_TIME, empty_environment: true };
-        let mut store = self.store(name.into(), limits, Default::default(), &mut WasiCtxBuilder::new());
+        let mut store = self.store(&self.pooled, name.into(), limits, Default::default(), &mut WasiCtxBuilder::new());
         let described = async {
             match linked {
                 Linked::Provider(linked) => {
@@ -242,6 +225,31 @@ impl Sandbox {
         let wit::Manifest { name, version, description, settings_schema, capabilities } = described;
         let capabilities = capabilities.into_iter().map(capability).collect::<Result<_, _>>()?;
         Ok(Manifest { name, version, description, settings_schema, capabilities })
+    }
+}
+
+impl Engine {
+    pub(crate) fn link(&self, component: &Component, kind: Kind) -> wasmtime::Result<Linked> {
+        let linker = self.linkers[kind as usize].get_or_init(|| self.linker(kind).expect("the host's own WIT links"));
+        let linked = linker.instantiate_pre(component)?;
+        Ok(match kind {
+            Kind::Provider => Linked::Provider(ProviderPre::new(linked)?),
+            Kind::Harness => Linked::Harness(HarnessPre::new(linked)?),
+            Kind::Gate => Linked::Gate(GatePre::new(linked)?),
+        })
+    }
+
+    fn linker(&self, kind: Kind) -> wasmtime::Result<Linker<Guest>> {
+        let mut linker = wasi::linker(&self.wasmtime)?;
+        match kind {
+            Kind::Provider => Provider::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
+            Kind::Gate => Gate::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
+            Kind::Harness => {
+                Harness::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+                wasi::replace_timers(&mut linker)?;
+            }
+        }
+        Ok(linker)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::convert::each;
 use crate::coroutine::{Coroutine, SharedPort, suspend};
 use crate::guest::Guest;
 use crate::load::Linked;
+use crate::seat::Seat;
 use crate::{Egress, Kind, Plugin, Sandbox, Step};
 
 /// One model call.
@@ -48,10 +49,7 @@ pub struct ProviderCall {
 impl Sandbox {
     /// Starts a model call on a fresh instance, once there is room for one.
     pub async fn complete(&self, plugin: &Plugin, request: ProviderRequest<'_>) -> ProviderCall {
-        let Linked::Provider(linked) = &plugin.module.linked else {
-            unreachable!("a plugin's kind is checked at load")
-        };
-        let slot = self.reserve(Kind::Provider, 1).await;
+        let room = self.reserve(Kind::Provider, 1).await;
         let mut messages: Vec<wit::Message> = each(request.messages.into_iter().flatten());
         for block in messages.iter_mut().flat_map(|message| &mut message.blocks) {
             block.opaque.take_if(|opaque| opaque.model != request.tag);
@@ -65,15 +63,18 @@ impl Sandbox {
             options: request.options,
             settings: request.settings.into(),
         };
-        let (port, linked, model) = (SharedPort::default(), linked.clone(), request.name.to_owned());
-        let mut store = self.store_for(plugin, port.clone(), &mut WasiCtxBuilder::new());
-        store.data_mut().hooks.grant(request.egress, &plugin.module.manifest.capabilities);
+        let (port, model) = (SharedPort::default(), request.name.to_owned());
+        let mut seat = self.seat(plugin, room, port.clone(), &mut WasiCtxBuilder::new()).await;
+        if let Ok(seat) = &mut seat {
+            seat.store.data_mut().hooks.grant(request.egress, &plugin.module.manifest.capabilities);
+        }
         let guest = Box::pin(async move {
-            // Locals drop in reverse, so the instance is gone before its slot is free.
-            let (_slot, mut store) = (slot, store);
+            let Seat { store, linked: Linked::Provider(linked), .. } = &mut seat? else {
+                unreachable!("a plugin's kind is checked at load")
+            };
             let run = async {
-                let instance = linked.instantiate_async(&mut store).await?;
-                instance.tidewell_plugin_provider_guest().call_complete(&mut store, &call).await
+                let instance = linked.instantiate_async(&mut *store).await?;
+                instance.tidewell_plugin_provider_guest().call_complete(&mut *store, &call).await
             };
             Ok(run.await.map_err(|error| store.data().explain(error))?.map(Into::into))
         });

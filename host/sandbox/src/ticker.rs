@@ -1,4 +1,4 @@
-//! Advances the engine's epoch, which is what interrupts a guest that computes. It has a thread of its own, since
+//! Advances the engines' epoch, which is what interrupts a guest that computes. It has a thread of its own, since
 //! busy guests may be holding every async worker, and it rests while there is no guest.
 
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use wasmtime::Engine;
+use wasmtime::{Engine, EngineWeak};
 
 pub(crate) const TICK: Duration = Duration::from_millis(10);
 
@@ -19,9 +19,9 @@ pub(crate) struct Ticker {
 pub(crate) struct Ticking(#[expect(dead_code, reason = "held for its count")] Arc<AtomicBool>);
 
 impl Ticker {
-    pub(crate) fn start(engine: &Engine) -> std::io::Result<Self> {
+    pub(crate) fn start(engines: [&Engine; 2]) -> std::io::Result<Self> {
         let resting = Arc::new(AtomicBool::new(false));
-        let (engine, shared) = (engine.weak(), Arc::downgrade(&resting));
+        let (engines, shared) = (engines.map(Engine::weak), Arc::downgrade(&resting));
         let tick = move || {
             while let Some(resting) = shared.upgrade() {
                 // The flag goes up before the count is read, so a guest that starts meanwhile sees it or is seen.
@@ -35,7 +35,7 @@ impl Ticker {
                     shared.upgrade().inspect(|resting| resting.store(false, Ordering::SeqCst));
                 }
                 thread::sleep(TICK);
-                engine.upgrade().inspect(Engine::increment_epoch);
+                engines.iter().filter_map(EngineWeak::upgrade).for_each(|engine| engine.increment_epoch());
             }
         };
         Ok(Self { resting, thread: thread::Builder::new().name("epoch".into()).spawn(tick)?.thread().clone() })
