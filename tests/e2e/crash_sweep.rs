@@ -14,7 +14,7 @@ struct Driver<'a> {
 impl Driver<'_> {
     fn persist<T>(&mut self, request: impl Fn(&Client) -> Option<T>) -> T {
         request(&self.server).unwrap_or_else(|| {
-            assert!(self.server.wait() == 137 && !self.crashed, "{}", self.server.log());
+            assert_eq!((self.server.wait(), self.crashed), (137, false), "{}", self.server.log());
             (self.server, self.crashed) = (self.world.serve(), true);
             request(&self.server).unwrap()
         })

@@ -13,6 +13,11 @@ static DISK_FULL: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("TIDEWELL_FAULT_DISK_FULL").map(Into::into));
 static COMMITS: AtomicU64 = AtomicU64::new(0);
 
+unsafe extern "C" {
+    /// Unlike `std::process::exit`, it runs no C library's destructors under the threads that still use it.
+    safe fn _exit(status: std::ffi::c_int) -> !;
+}
+
 /// Each commit stands alone while a crash is planned, so that their numbers do not depend on timing.
 pub(crate) fn forbids_batches() -> bool {
     CRASH.is_some()
@@ -28,7 +33,7 @@ pub(crate) fn around_commit(commit: impl FnOnce() -> Result<()>) -> Result<()> {
     let number = COMMITS.fetch_add(1, Ordering::Relaxed) + 1;
     let crash_if_planned = |moment| {
         if CRASH.as_ref().is_some_and(|plan| *plan == format!("{moment}:{number}")) {
-            std::process::exit(137);
+            _exit(137);
         }
     };
     crash_if_planned("before");
