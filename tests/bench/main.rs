@@ -11,6 +11,7 @@ mod durability;
 mod gates;
 mod memory;
 mod routing;
+mod scaling;
 mod tools;
 mod turns;
 
@@ -47,6 +48,10 @@ fn main() {
     for (name, run) in benchmarks.iter().filter(|(name, _)| is_wanted(name)) {
         println!("{name}");
         run();
+    }
+    for &(what, usual, case) in scaling::CASES.iter().filter(|(what, ..)| is_wanted(&format!("scaling {what}"))) {
+        println!("scaling");
+        scaling::compare(what, usual, case);
     }
 }
 
