@@ -1,4 +1,4 @@
-//! Backups, and the stores of earlier formats.
+//! Backups.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -9,22 +9,6 @@ use serde_json::json;
 use crate::support::*;
 
 const CONFIG: &str = "agents.own = { model = 'mock', gates = ['mine'], subagents = ['f'], approval.exec = 'allow' }";
-/// What the fixtures were made with.
-const FIXTURE_CONFIG: &str = r#"
-[models.script]
-provider = "scripted"
-options.replies = [
-    { text = "The tide is high." },
-    { tool_calls = [{ name = "exec", arguments = { command = "echo resumed" } }] },
-    { text = "It went on." },
-]
-
-[agents.default]
-model = "script"
-workspace = "/"
-exec.confine = false
-"#;
-
 fn text(path: &std::path::Path) -> &str {
     path.to_str().unwrap()
 }
@@ -128,42 +112,4 @@ fn nothing_is_overwritten_and_a_broken_backup_restores_nothing() {
         assert_has(there.run(&["restore", text(&broken)]).expect(2).stderr, "is not a whole backup");
     }
     assert_has(there.run(&["restore", text(&file)]).expect(0).stderr, "Sessions restored: 1.");
-}
-
-/// A released format's fixture is never made again. `MAKE_FIXTURE=N` makes that of a new one.
-#[test]
-fn a_parked_turn_of_every_format_is_opened_and_finished() {
-    let dir = repository().join("tests/fixtures/formats");
-    let under_own_config = |world: World| {
-        fs::create_dir_all(world.path("home/config/tidewell")).unwrap();
-        fs::remove_file(world.path("config.toml")).unwrap();
-        fs::write(world.path("home/config/tidewell/config.toml"), FIXTURE_CONFIG).unwrap();
-        symlink(world.path("home/config/tidewell/config.toml"), world.path("config.toml")).unwrap();
-        world
-    };
-    if let Ok(format) = std::env::var("MAKE_FIXTURE") {
-        let world = under_own_config(World::new("").on_sqlite());
-        let server = world.serve();
-        let session = server.session("default");
-        session.turn("How is the tide?");
-        session.start("Go on").through("elicitation.requested");
-        world.run(&["backup", text(&dir.join(format!("{format}.tar")))]).expect(0);
-    }
-    let fixtures: Vec<_> = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(!fixtures.is_empty());
-    for fixture in fixtures {
-        let [in_place, restored] = [World::new("").on_sqlite(), World::new("")].map(under_own_config);
-        tar::Archive::new(fs::File::open(&fixture).unwrap()).unpack(in_place.path("data")).unwrap();
-        restored.run(&["restore", text(&fixture)]).expect(0);
-        for world in [in_place, restored] {
-            let server = world.serve();
-            let asked = server.get("/v1/elicitations")["data"][0].clone();
-            let session = server.rejoin(asked["session"].as_str().unwrap());
-            session.accept(&asked);
-            let log = session.settled();
-            assert_eq!(log.each("turn.completed", "/answer"), ["The tide is high.", "It went on."], "{fixture:?}");
-            assert_has(&log.one("tool.completed")["output"], "resumed");
-            world.audit();
-        }
-    }
 }

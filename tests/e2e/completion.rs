@@ -195,6 +195,7 @@ fn the_judge_asks_its_granted_model_and_fails_closed() {
     let mended = server.session("a").turn("Mend");
     assert_eq!((mended.deltas().as_str(), &mended.last()["usage"]["output_tokens"]), ("Olá.", &json!(80)));
     assert_has(&world.model.requests()[1]["messages"][0], "Responde em português.");
+    assert_has(server.text("/metrics"), r#"tidewell_tokens_total{model="strong",kind="output"} 40"#);
 
     let stubborn = server.session("a").turn("Stay");
     assert!(stubborn.answer().contains("withheld") && !stubborn.to_string().contains("Hello"));

@@ -88,7 +88,7 @@ fn it_cannot_read_or_replace_the_config_data_or_keys_that_lie_in_the_workspace()
 #[test]
 fn the_operator_can_widen_it_but_never_to_a_key() {
     let world = World::new(&format!(
-        "{ALLOW}agents.f.exec = {{ network = true, read = ['in'], write = ['out'], env = ['PRIVATE', 'MOCK_*'] }}"
+        "{ALLOW}agents.f.exec = {{ network = true, read = ['in'], write = ['out'], pass_env = ['PRIVATE', 'MOCK_*'] }}"
     ));
     for dir in ["in", "out"] {
         fs::create_dir(world.path(dir)).unwrap();
@@ -200,4 +200,29 @@ fn a_real_pytest_passes() {
     let world = World::new(ALLOW);
     world.write("test_sample.py", "import multiprocessing\n\ndef test_it(tmp_path):\n    multiprocessing.Lock()\n    (tmp_path / 'a').write_text('a')\n");
     assert_has(&exec(&world.serve().session("f"), "pytest -q")["output"], "1 passed");
+}
+
+#[test]
+fn git_can_commit_but_no_tool_can_plant_a_hook() {
+    let world = World::new(ALLOW);
+    world.write(".git/config", "[core]\n");
+    let server = world.serve();
+    let session = server.session("f");
+
+    assert_eq!(exec(&session, "mkdir .git/objects && echo next > HEAD && mv HEAD .git/HEAD")["status"], "ok");
+    for command in
+        ["echo x > .git/hooks/pre-commit", "echo x >> .git/config", "mv .git aside", "mv .git/hooks .git/old"]
+    {
+        assert_eq!(exec(&session, command)["status"], "error", "{command}");
+    }
+    exec(&session, "ln -s .git/hooks link");
+    let write = |path: &str| json!(["write_file", { "path": path, "content": "x" }]);
+    let edit = json!(["edit_file", { "path": ".git/config", "old": "core", "new": "x" }]);
+    for result in session.tools(json!([write(".git/hooks/a"), write("link/a"), write("inner/.git/config"), edit])) {
+        assert_has(&result["output"], "git's own");
+    }
+    assert_eq!([world.read(".git/config"), world.read(".git/HEAD")], ["[core]\n", "next\n"]);
+
+    world.configure(&format!("{ALLOW}agents.f.exec.write = ['work space/.git']"));
+    eventually("the wider rule", || (exec(&session, "echo x > .git/hooks/pre-commit")["status"] == "ok").then_some(()));
 }

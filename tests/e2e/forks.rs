@@ -88,3 +88,20 @@ fn an_export_holds_the_whole_log_and_keeps_text_as_text() {
     assert_eq!((&exported["session"], &exported["events"]), (&session.snapshot(), &json!(session.log().0)));
     assert_eq!(world.run(&["session", "export", "--json", &session.id]).expect(0).json(), exported);
 }
+
+#[test]
+fn a_fork_has_the_harness_state_of_its_own_turn() {
+    let world = World::new("");
+    let server = world.serve();
+    let session = server.session("f");
+    session.send("form");
+    ["remember one", "remember two", "remember three"].iter().for_each(|message| drop(session.send(message)));
+    session.answer(&session.asked(), json!({ "action": "decline" }));
+    let turns = session.settled().each("turn.completed", "/turn");
+
+    let fork = |of: &Session, body| server.rejoin(of.post("/fork", body).1["id"].as_str().unwrap());
+    let note = |fork: &Session| fork.turn("remember more").answer().split('|').next().unwrap().to_owned();
+    let forks: Vec<_> = turns.iter().map(|turn| fork(&session, json!({ "turn": turn }))).collect();
+    assert_eq!(note(&fork(&forks[2], json!({}))), "two", "a fork of a fork has it too");
+    assert_eq!(forks.iter().map(note).collect::<Vec<_>>(), ["", "one", "two", "three"]);
+}

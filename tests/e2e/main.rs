@@ -20,6 +20,7 @@ mod deletion;
 mod exec;
 mod file_tools;
 mod forks;
+mod formats;
 mod gate_cases;
 mod gates;
 mod harness_contract;

@@ -178,7 +178,7 @@ fn a_blank_answer_or_a_failed_commit_leaves_the_question_open() {
     session.cancel();
     let database = world.database();
     database
-        .execute_batch("CREATE TRIGGER broken BEFORE INSERT ON claims BEGIN SELECT raise(ABORT, 'no'); END")
+        .execute_batch("CREATE TRIGGER broken BEFORE INSERT ON seen_requests BEGIN SELECT raise(ABORT, 'no'); END")
         .unwrap();
     assert_eq!(session.answer(&question, saying("MySQL")).0, 500);
     database.execute_batch("DROP TRIGGER broken").unwrap();

@@ -160,6 +160,10 @@ fn the_first_start_makes_a_token_and_no_later_one_shows_it() {
     assert_eq!(second.with_token(token).session("a").snapshot()["owner"], "operator");
     assert!(!second.log().contains("tw_") && !world.stored().contains(token));
 
+    let listed = world.run(&["token", "list", "--json"]).expect(0).json();
+    let time = |key: &str| listed[key].as_str().unwrap().parse::<tidewell_core::Timestamp>().unwrap();
+    assert_eq!(time("expires").duration_since(time("created")).as_secs(), 3600, "a log keeps no lasting token");
+
     let team = World::new("");
     team.token("ada", &[]);
     assert!(!team.serve_with(&[("TIDEWELL_TOKEN", "")]).log().contains("tw_"));
@@ -190,4 +194,22 @@ fn a_user_past_a_limit_gets_429_and_others_do_not() {
     let (mut socket, _) = bo.session("f").connect("");
     (0..50).for_each(|_| socket.send(json!({ "type": "queue.resume" })));
     assert_eq!(socket.through("error").last()["error"]["code"], "too_many");
+}
+
+#[test]
+fn an_expired_token_is_refused_and_its_streams_end() {
+    let world = World::new("");
+    let server = world.serve();
+    let lasting = server.with_token(&world.token("ada", &["--expires-in", "90d"]));
+    let session = lasting.session("a");
+    // A slow machine may not get to use a token in its time, so each try has longer.
+    let (brief, stream) = (1..)
+        .find_map(|seconds| {
+            let brief = server.with_token(&world.token("ada", &["--expires-in", &format!("{seconds}s")]));
+            let stream = brief.open("GET", &session.path("/events"), &[("accept", "text/event-stream")], b"").unwrap();
+            (stream.status() == 200).then_some((brief, stream))
+        })
+        .unwrap();
+    stream.into_body().read_to_string().unwrap();
+    assert_eq!([&brief, &lasting].map(|client| client.status("GET", "/v1/sessions")), [401, 200]);
 }

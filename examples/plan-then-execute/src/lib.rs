@@ -15,7 +15,7 @@ impl Harness for PlanThenExecute {
     }
 
     fn run_turn(turn: &Turn) -> Result<()> {
-        let steps = match turn.state(STEPS_LEFT) {
+        let steps = match turn.get_state(STEPS_LEFT) {
             Some(left) if turn.input.text().trim().eq_ignore_ascii_case("continue") => serde_json::from_str(&left)?,
             _ => plan(turn)?,
         };

@@ -90,6 +90,11 @@ impl Global {
         Ok(Options { scope, ..Options::new(self.load_config()?, self.location()?) })
     }
 
+    /// For work that runs no turn: a fault in the config must not stand between people and their sessions.
+    pub(crate) fn options_without_config(&self) -> anyhow::Result<Options> {
+        Ok(Options { scope: Scope::Nothing, ..Options::new(Config::from_toml("")?, self.location()?) })
+    }
+
     pub(crate) fn load_config(&self) -> Result<Config, Error> {
         Ok(Config::load(self.config.as_deref())?)
     }

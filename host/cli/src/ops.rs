@@ -1,6 +1,6 @@
 use clap::Subcommand;
 use tidewell_core::{Operation, OperationId, OperationStatus};
-use tidewell_runtime::{Host, OperationFilter, Scope};
+use tidewell_runtime::{Host, OperationFilter};
 
 use crate::Exit;
 use crate::args::Global;
@@ -27,7 +27,7 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn ops(global: Global, command: Command) -> anyhow::Result<Exit> {
-    let host = Host::open(global.options(Scope::Nothing)?).await?;
+    let host = Host::open(global.options_without_config()?).await?;
     let result = match command {
         Command::List { all, json } => list(&host, all, json).await,
         Command::Retry { operation } => retry(&host, operation.into(), &global).await,
@@ -37,15 +37,19 @@ pub(crate) async fn ops(global: Global, command: Command) -> anyhow::Result<Exit
 }
 
 async fn list(host: &Host, all: bool, json: bool) -> anyhow::Result<()> {
-    let (mut filter, mut count) = (OperationFilter::default(), 0);
-    loop {
-        let page = host.operations(filter.clone(), PAGE).await?;
-        for operation in page.data.iter().filter(|operation| all || operation.status != OperationStatus::Completed) {
-            count += 1;
-            if json { print_json(operation) } else { print(row(operation)) }?;
+    use OperationStatus::*;
+    let mut count = 0;
+    for status in [Prepared, Leased, Held, Failed].into_iter().chain(all.then_some(Completed)) {
+        let mut filter = OperationFilter { status: Some(status), after: None };
+        loop {
+            let page = host.operations(filter.clone(), PAGE).await?;
+            count += page.data.len();
+            page.data
+                .iter()
+                .try_for_each(|operation| if json { print_json(operation) } else { print(row(operation)) })?;
+            let Some(next) = page.next else { break };
+            filter.after = Some(next);
         }
-        let Some(next) = page.next else { break };
-        filter.after = Some(next);
     }
     if count == 0 {
         note("No operation is waiting, running or set aside.");

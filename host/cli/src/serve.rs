@@ -1,4 +1,5 @@
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,6 +14,8 @@ use crate::{Exit, Usage, signals};
 
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 const BACKLOG: u32 = 4096;
+/// A log is kept for longer than a terminal's screen, and is read by more people.
+const LOGGED_TOKEN_LIFETIME: Duration = Duration::from_hours(1);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -41,18 +44,22 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
     let host = Host::open(options).await?;
     // An operator who has made tokens knows how to make another, and must not find an admin's in the log.
     let has_token = token.is_some() || !host.storage().tokens().await?.is_empty();
-    let first = if has_token { None } else { Some(host.storage().create_token(UserId::operator(), true).await?) };
+    let lifetime = (!io::stderr().is_terminal()).then_some(LOGGED_TOKEN_LIFETIME);
+    let first =
+        if has_token { None } else { Some(host.storage().create_token(UserId::operator(), true, lifetime).await?) };
 
     let say = |line: String| if global.log_format == LogFormat::Json { tracing::info!("{line}") } else { note(line) };
     let console = public_url.as_ref().map_or(format!("http://{}/", listener.local_addr()?), ToString::to_string);
-    // A log is read by more people than a terminal is.
-    match first.as_ref().or(token.as_ref().filter(|_| io::stderr().is_terminal())) {
+    match first.as_ref().or(token.as_ref().filter(|_| lifetime.is_none())) {
         Some(token) => say(format!("The console is at {console}#token={token}")),
         None => {
             say(format!("The console is at {console} (for a link that signs in: tidewell token create --user NAME)"))
         }
     }
-    first.into_iter().for_each(|token| say(format!("The operator's token, which is not shown again, is {token}")));
+    if let Some(token) = first {
+        say(format!("The operator's token, which is not shown again, is {token}"));
+        lifetime.inspect(|_| say("It is in a log, so it works for an hour. For a lasting one: tidewell token create --user operator --admin".into()));
+    }
     say(format!("Tidewell is listening on http://{}", listener.local_addr()?));
     let stop = async {
         stop.await;

@@ -5,10 +5,8 @@ use std::pin::pin;
 
 use clap::Subcommand;
 use futures_util::TryStreamExt;
-use serde_json::json;
 use tidewell_core::{EventBody, SessionId, TurnId};
-use tidewell_runtime::config::Config;
-use tidewell_runtime::{Divergence, ExportFormat, Host, NewFork, Options, Scope, SessionFilter, Snapshot, TurnReplay};
+use tidewell_runtime::{Divergence, ExportFormat, Host, NewFork, Scope, SessionFilter, Snapshot, TurnReplay};
 
 use crate::args::Global;
 use crate::terminal::{glimpse, inert, inert_json, note, print, print_json, write_out};
@@ -65,10 +63,9 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn session(global: Global, command: Command) -> anyhow::Result<Exit> {
-    // A fault in the config must not stand between people and their sessions.
     let options = match command {
         Command::Replay { .. } => global.options(Scope::Nothing)?,
-        _ => Options { scope: Scope::Nothing, ..Options::new(Config::from_toml("")?, global.location()?) },
+        _ => global.options_without_config()?,
     };
     let host = Host::open(options).await?;
     let run = async {
@@ -99,10 +96,9 @@ async fn list(host: &Host, json: bool) -> anyhow::Result<()> {
     loop {
         let page = host.sessions(SessionFilter { after, ..SessionFilter::default() }, PAGE).await?;
         for session @ Snapshot { id, created, agent, status, title, tree_usage, .. } in &page.data {
-            let (status, title) = (json!(status), glimpse(title.as_deref().unwrap_or_default(), 60));
+            let (status, title) = (status.to_string(), glimpse(title.as_deref().unwrap_or_default(), 60));
             let cost = tree_usage.cost_usd.map(|usd| format!("${usd:.2}")).unwrap_or_default();
-            let row =
-                format!("{id}  {created:.0}  {:<7}  {cost:>7}  {agent}  {title}", status.as_str().unwrap_or_default());
+            let row = format!("{id}  {created:.0}  {status:<7}  {cost:>7}  {agent}  {title}");
             if json { print_json(session) } else { print(row.trim_end()) }?;
         }
         let Some(next) = page.next else { return Ok(()) };

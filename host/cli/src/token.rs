@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use clap::Subcommand;
 use serde_json::json;
 use tidewell_core::Digest;
@@ -21,6 +23,9 @@ pub(crate) enum Command {
         /// Let it reach every user's sessions, without limits
         #[arg(long)]
         admin: bool,
+        /// How long it works, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        expires_in: Option<Duration>,
     },
     /// List the tokens' ids and users
     List {
@@ -41,7 +46,7 @@ pub(crate) enum Command {
 
 pub(crate) async fn token(global: Global, command: Command) -> anyhow::Result<Exit> {
     let run = async |storage: &Storage| match command {
-        Command::Create { user, admin } => create(storage, &global, user, admin).await,
+        Command::Create { user, admin, expires_in } => create(storage, &global, user, admin, expires_in).await,
         Command::List { json } => list(storage, json).await,
         Command::Revoke { token, user } => revoke(storage, token.as_deref().map(str::trim), user.as_deref()).await,
     };
@@ -52,8 +57,14 @@ fn id(digest: &Digest) -> &str {
     &digest.as_str()[..ID_CHARS]
 }
 
-async fn create(storage: &Storage, global: &Global, user: String, admin: bool) -> anyhow::Result<()> {
-    let token = storage.create_token(user.as_str().into(), admin).await?;
+async fn create(
+    storage: &Storage,
+    global: &Global,
+    user: String,
+    admin: bool,
+    lifetime: Option<Duration>,
+) -> anyhow::Result<()> {
+    let token = storage.create_token(user.as_str().into(), admin, lifetime).await?;
     let listen = std::env::var("TIDEWELL_LISTEN").unwrap_or(DEFAULT_ADDRESS.into());
     let console = global.load_config().ok().and_then(|config| config.public_url());
     let console = console.map_or(format!("http://{listen}/"), |url| url.to_string());
@@ -64,12 +75,17 @@ async fn create(storage: &Storage, global: &Global, user: String, admin: bool) -
 
 async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
     let tokens = storage.tokens().await?;
-    for Token { digest, user, admin, created } in &tokens {
+    for Token { digest, user, admin, created, expires } in &tokens {
+        let until = expires.map(|time| format!("  until {time:.0}")).unwrap_or_default();
         match json {
-            true => print_json(&json!({ "id": id(digest), "user": user, "admin": admin, "created": created }))?,
-            false => {
-                print(format_args!("{}  {created:.0}  {}  {user}", id(digest), if *admin { "admin" } else { "user " }))?
-            }
+            true => print_json(
+                &json!({ "id": id(digest), "user": user, "admin": admin, "created": created, "expires": expires }),
+            )?,
+            false => print(format_args!(
+                "{}  {created:.0}  {}  {user}{until}",
+                id(digest),
+                if *admin { "admin" } else { "user " }
+            ))?,
         }
     }
     if tokens.is_empty() {

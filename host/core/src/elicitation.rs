@@ -229,9 +229,3 @@ impl From<Action> for Outcome {
         }
     }
 }
-
-impl std::fmt::Display for Outcome {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}

@@ -1,7 +1,5 @@
 //! Why a turn failed, and why a command was refused. `docs/errors.md` gives each code's remedy.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -39,12 +37,6 @@ pub enum FailureCode {
     StepLimit,
     TurnIdle,
     TurnTimeLimit,
-}
-
-impl fmt::Display for FailureCode {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// Why a turn, or a call within one, failed.

@@ -2,6 +2,7 @@
 //! [`apply`] decides what a [`Command`] changes, the store commits it, and the runtime acts on it.
 
 mod digest;
+mod display;
 mod elicitation;
 mod event;
 mod failure;
@@ -17,8 +18,10 @@ mod progress;
 mod reply;
 mod session;
 mod usage;
+mod web_origin;
 
 pub use digest::*;
+pub use display::*;
 pub use elicitation::*;
 pub use event::*;
 pub use failure::*;
@@ -35,3 +38,4 @@ pub use progress::*;
 pub use reply::*;
 pub use session::*;
 pub use usage::*;
+pub use web_origin::*;

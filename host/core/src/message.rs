@@ -239,7 +239,7 @@ impl ToolCall {
     }
 
     /// The arguments for an event: their JSON, or else their text.
-    pub fn shown_arguments(&self) -> Value {
+    pub(crate) fn shown_arguments(&self) -> Value {
         self.parse_arguments().unwrap_or_else(|_| self.arguments.as_str().into())
     }
 }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::*;
 
 /// How often an operation may be tried without getting anywhere before it is set aside.
-pub const MAX_ATTEMPTS: u32 = 10;
+pub(crate) const MAX_ATTEMPTS: u32 = 10;
 
 /// The identity of the user's own config, and of having none. Any other config's is its path.
 pub const DEFAULT_CONFIG: &str = "default";
@@ -167,11 +167,5 @@ impl Operation {
     pub(crate) fn retry_delay(&self) -> Duration {
         let jitter = Fingerprint::of(&(&self.id, self.retries)).0.unsigned_abs() % 250;
         Duration::from_millis((1000 + jitter) << self.retries.min(8))
-    }
-}
-
-impl std::fmt::Display for OperationStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
     }
 }

@@ -29,13 +29,14 @@ impl Setup {
     }
 }
 
-/// Something that a harness asks of the host.
+/// Something that a harness asks of the host. Journals hold the fingerprint of its JSON, so that is part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum HostCall {
     Emit(String),
     EndMessage,
-    Model(Box<ModelRequest>),
-    Tools(Vec<ToolCall>),
+    CallModel(Box<ModelRequest>),
+    CallTools(Vec<ToolCall>),
     RecordToolCall { call: ToolCall, output: String, failed: bool },
     Elicit { message: String, schema: Option<String>, timeout_ms: Option<u64> },
     TakeSteering { timeout_ms: u64 },
@@ -43,7 +44,7 @@ pub enum HostCall {
     Cancelled,
     ReportUsage(Usage),
     ReadHistory { start: u32, limit: u32 },
-    Context,
+    MeasureContext,
     ReadSummary,
     Compact { before: u32, summary: Vec<Message> },
     GetState(String),
@@ -116,8 +117,8 @@ impl fmt::Display for HostCall {
         match self {
             Self::Emit(text) => write!(f, "emit {}", Excerpt(text)),
             Self::EndMessage => f.write_str("end-message"),
-            Self::Model(request) => write!(f, "call-model{request}"),
-            Self::Tools(calls) => {
+            Self::CallModel(request) => write!(f, "call-model{request}"),
+            Self::CallTools(calls) => {
                 f.write_str("call-tools")?;
                 calls
                     .iter()
@@ -132,7 +133,7 @@ impl fmt::Display for HostCall {
             Self::Cancelled => f.write_str("cancelled"),
             Self::ReportUsage(usage) => write!(f, "report-usage {} {}", usage.input_tokens, usage.output_tokens),
             Self::ReadHistory { start, limit } => write!(f, "read-history {start} {limit}"),
-            Self::Context => f.write_str("measure-context"),
+            Self::MeasureContext => f.write_str("measure-context"),
             Self::ReadSummary => f.write_str("read-summary"),
             Self::Compact { before, .. } => write!(f, "compact {before}"),
             Self::GetState(key) => write!(f, "get-state {}", Excerpt(key)),
@@ -158,5 +159,47 @@ impl fmt::Display for ModelRequest {
         self.tools.iter().try_for_each(|tools| write!(f, " tools={}", tools.len()))?;
         f.write_str(if self.history { "" } else { " without history" })?;
         f.write_str(if self.hidden { " hidden" } else { "" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::HostCall::*;
+    use super::*;
+
+    /// A call whose JSON changed would fail every parked turn that had made it.
+    #[test]
+    fn each_call_keeps_the_form_that_stored_journals_were_made_from() {
+        let text = || "t".to_owned();
+        let call = ToolCall { id: "c".into(), name: text(), arguments: text() };
+        let messages = vec![Message::new(Role::User, Content::Text(text()))];
+        let tools = Some(vec![Tool { name: text(), description: text(), parameters: text() }]);
+        let (model, instructions, options) = Default::default();
+        let calls = [
+            CallModel(Box::new(ModelRequest {
+                model,
+                instructions,
+                history: true,
+                messages,
+                tools,
+                options,
+                hidden: false,
+            })),
+            CallTools(vec![call.clone()]),
+            RecordToolCall { call, output: text(), failed: false },
+            Elicit { message: text(), schema: None, timeout_ms: None },
+            TakeSteering { timeout_ms: 1 },
+            Sleep { micros: 1 },
+            ReportUsage(Usage::default()),
+            ReadHistory { start: 1, limit: 2 },
+            MeasureContext,
+            ReadSummary,
+            Compact { before: 1, summary: Vec::new() },
+            GetState(text()),
+            SetState(text(), None),
+        ];
+        let stored = include_str!("../../../tests/fixtures/host-calls.jsonl");
+        assert_eq!(calls.map(|call| to_json(&call))[..], stored.lines().collect::<Vec<_>>());
+        assert_eq!(Fingerprint::of(&ReadSummary), Fingerprint(-3_792_881_072_463_825_537));
     }
 }

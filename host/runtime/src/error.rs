@@ -16,7 +16,7 @@ pub enum Error {
     Config(#[from] ConfigError),
     /// The caller's token is not known, or was revoked.
     #[error(
-        "the token is missing, wrong or revoked. Send `Authorization: Bearer TOKEN`; `tidewell token create` makes one."
+        "the token is missing, wrong, expired or revoked. Send `Authorization: Bearer TOKEN`; `tidewell token create` makes one."
     )]
     Unauthorized,
     /// It may work later: the host is shutting down or overloaded, or its store cannot be used.
@@ -41,9 +41,4 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         tidewell_store::Error::from(error).into()
     }
-}
-
-/// The outer errors of a library tend to name only its own types.
-pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -15,7 +15,7 @@ use crate::bindings::gate::tidewell::plugin::gate_host as host;
 use crate::convert::each;
 use crate::coroutine::SharedPort;
 use crate::guest::Guest;
-use crate::load::Linked;
+use crate::link::Linked;
 use crate::seat::Seat;
 use crate::{Capability, Kind, Plugin, Sandbox};
 
@@ -73,16 +73,16 @@ pub struct GateInstance {
 }
 
 impl Sandbox {
-    /// A fresh instance of each gate, once there is room for them all.
+    /// A fresh instance of each gate, once there are seats for them all.
     pub async fn open_gates(
         &self,
         plugins: Vec<(&Plugin, Box<dyn GateServices>)>,
     ) -> Result<Vec<GateInstance>, Failure> {
-        let mut room = self.reserve(Kind::Gate, plugins.len() as u32).await;
+        let mut reserved = self.reserve(Kind::Gate, plugins.len() as u32).await;
         let mut gates = Vec::with_capacity(plugins.len());
         for (plugin, services) in plugins {
-            let room = room.split(1).expect("there is room for each");
-            let mut seat = self.seat(plugin, room, SharedPort::default(), &mut WasiCtxBuilder::new()).await?;
+            let reserved = reserved.split(1).expect("there is a seat for each");
+            let mut seat = self.seat(plugin, reserved, SharedPort::default(), &mut WasiCtxBuilder::new()).await?;
             let Seat { store, linked: Linked::Gate(linked), .. } = &mut seat else {
                 unreachable!("a plugin's kind is checked at load")
             };

@@ -12,7 +12,7 @@ use crate::bindings::types as wit;
 use crate::convert::each;
 use crate::coroutine::{Coroutine, SharedPort, suspend};
 use crate::guest::Guest;
-use crate::load::Linked;
+use crate::link::Linked;
 use crate::seat::Seat;
 use crate::{Kind, Plugin, Sandbox, Step, wasi};
 
@@ -44,9 +44,9 @@ pub struct HarnessRun {
 }
 
 impl Sandbox {
-    /// Starts a turn on a fresh instance, once there is room for one.
+    /// Starts a turn on a fresh instance, once a seat is free.
     pub async fn run_turn(&self, plugin: &Plugin, input: TurnInput<'_>) -> HarnessRun {
-        let room = self.reserve(Kind::Harness, 1).await;
+        let reserved = self.reserve(Kind::Harness, 1).await;
         let turn = Turn {
             session: input.session.id.as_str().into(),
             id: input.turn.as_str().into(),
@@ -62,7 +62,7 @@ impl Sandbox {
         let (port, mut context) = (SharedPort::default(), WasiCtxBuilder::new());
         port.lock().now = micros(input.now);
         wasi::pin_clocks_and_randomness(&mut context, &port, input.seed);
-        let seat = self.seat(plugin, room, port.clone(), &mut context).await;
+        let seat = self.seat(plugin, reserved, port.clone(), &mut context).await;
         let guest = Box::pin(async move {
             let Seat { store, linked: Linked::Harness(linked), .. } = &mut seat? else {
                 unreachable!("a plugin's kind is checked at load")
@@ -81,9 +81,11 @@ impl Sandbox {
         if plugin.module.kind() != Kind::Harness {
             return;
         }
-        let room = self.reserve(Kind::Harness, 1).await;
-        let mut seat = self.seat(plugin, room, SharedPort::default(), &mut WasiCtxBuilder::new()).await;
-        let Ok(Seat { store, linked: Linked::Harness(linked), .. }) = &mut seat else { return };
+        let reserved = self.reserve(Kind::Harness, 1).await;
+        let mut seat = self.seat(plugin, reserved, SharedPort::default(), &mut WasiCtxBuilder::new()).await;
+        let Ok(Seat { store, linked: Linked::Harness(linked), .. }) = &mut seat else {
+            return tracing::warn!("the shutdown hook of `{}` could not be started", plugin.name);
+        };
         let hook = async {
             linked
                 .instantiate_async(&mut *store)
@@ -112,7 +114,7 @@ impl HarnessRun {
         });
         match step.await {
             Step::Call(call) => {
-                if matches!(call, HostCall::Model(_) | HostCall::Tools(_) | HostCall::Elicit { .. })
+                if matches!(call, HostCall::CallModel(_) | HostCall::CallTools(_) | HostCall::Elicit { .. })
                     || matches!(call, HostCall::Sleep { micros: 1.. } | HostCall::TakeSteering { timeout_ms: 1.. })
                 {
                     self.coroutine.port.lock().ticks = 0;
@@ -191,13 +193,13 @@ impl host::Host for Guest {
         let host::ModelRequest { model, instructions, history, messages, tools, options, hidden } = request;
         let (messages, tools) = (each(messages), tools.map(each));
         let request = ModelRequest { model, instructions, history, messages, tools, options, hidden };
-        fallible_call!(self, HostCall::Model(Box::new(request)), HostResult::Reply(reply) => {
+        fallible_call!(self, HostCall::CallModel(Box::new(request)), HostResult::Reply(reply) => {
             host::Reply { message: (&reply.message).into(), replaced: reply.replaced, stop: reply.stop.into(), usage: reply.usage.into() }
         })
     }
 
     async fn call_tools(&mut self, calls: Vec<wit::ToolCall>) -> Fallible<Vec<wit::ToolResult>> {
-        fallible_call!(self, HostCall::Tools(each(calls)), HostResult::Results(results) => each(results))
+        fallible_call!(self, HostCall::CallTools(each(calls)), HostResult::Results(results) => each(results))
     }
 
     async fn record_tool_call(&mut self, call: wit::ToolCall, output: String, failed: bool) -> wasmtime::Result<()> {
@@ -236,7 +238,7 @@ impl host::Host for Guest {
     }
 
     async fn measure_context(&mut self) -> wasmtime::Result<host::Context> {
-        call!(self, HostCall::Context, HostResult::Context { start, end, tokens, window } => host::Context { start, end, tokens, window })
+        call!(self, HostCall::MeasureContext, HostResult::Context { start, end, tokens, window } => host::Context { start, end, tokens, window })
     }
 
     async fn compact(&mut self, before: u32, summary: Vec<wit::Message>) -> Fallible<()> {

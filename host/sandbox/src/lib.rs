@@ -13,6 +13,7 @@ mod gate;
 mod guest;
 mod harness;
 mod last_words;
+mod link;
 mod load;
 mod provider;
 mod seat;
@@ -42,8 +43,7 @@ pub struct Sandbox {
     cache: cache::Cache,
     ticker: ticker::Ticker,
     /// Each kind has its own, so that harnesses cannot starve the providers and gates that they wait for.
-    room: [Arc<Semaphore>; 3],
-    /// Those of the pool.
+    seats: [Arc<Semaphore>; 3],
     slots: Arc<Semaphore>,
     loading: Semaphore,
     log_sink: Option<LogSink>,
@@ -68,18 +68,18 @@ impl Sandbox {
         Self::with_seats(cache_dir, seat::SEATS_PER_KIND, None)
     }
 
-    /// One with room for a single turn, so that a process can have many. What plugins print goes to `log_sink`.
+    /// One with seats for a single turn, so that a process can have many. What plugins print goes to `log_sink`.
     pub fn small(cache_dir: &Path, log_sink: LogSink) -> Result<Self, LoadError> {
         Self::with_seats(cache_dir, seat::SEATS_FOR_ONE_TURN, Some(log_sink))
     }
 
     fn with_seats(cache_dir: &Path, seats_per_kind: u32, log_sink: Option<LogSink>) -> Result<Self, LoadError> {
-        let slots = seat::POOLED_SEATS.min(3 * seats_per_kind);
+        let slots = seat::POOL_SLOTS.min(3 * seats_per_kind);
         let (pooled, on_demand) = engine::pair(slots).map_err(LoadError::engine)?;
         Ok(Self {
             cache: cache::Cache::new(cache_dir, &pooled.wasmtime),
             ticker: ticker::Ticker::start([&pooled.wasmtime, &on_demand.wasmtime]).map_err(LoadError::engine)?,
-            room: [(); 3].map(|()| Arc::new(Semaphore::new(seats_per_kind as usize))),
+            seats: [(); 3].map(|()| Arc::new(Semaphore::new(seats_per_kind as usize))),
             slots: Arc::new(Semaphore::new(slots as usize)),
             loading: Semaphore::new(engine::SPARE_SLOTS as usize),
             log_sink,

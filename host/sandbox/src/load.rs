@@ -8,16 +8,13 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use tidewell_core::Digest;
 use tokio::sync::OnceCell;
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::Component;
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::bindings::gate::{Gate, GatePre};
-use crate::bindings::harness::{Harness, HarnessPre};
-use crate::bindings::provider::{Provider, ProviderPre};
 use crate::bindings::types as wit;
-use crate::engine::Engine;
-use crate::guest::{Guest, Limits};
-use crate::{DEFAULT_MEMORY, Sandbox, wasi};
+use crate::guest::Limits;
+use crate::link::Linked;
+use crate::{DEFAULT_MEMORY, Sandbox};
 
 /// A larger file is refused before it is compiled.
 pub const MAX_COMPONENT_BYTES: u64 = 64 << 20;
@@ -77,13 +74,6 @@ pub struct Module {
     /// For the pool.
     pub(crate) linked: Linked,
     pub(crate) on_demand: OnceCell<Linked>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Linked {
-    Provider(ProviderPre<Guest>),
-    Harness(HarnessPre<Guest>),
-    Gate(GatePre<Guest>),
 }
 
 /// Why a file cannot be used as a plugin.
@@ -193,63 +183,11 @@ impl Sandbox {
         // Until it has said what it needs, a plugin gets the benefit of the doubt.
         let limits = Limits { memory: 8 * DEFAULT_MEMORY, compute: DESCRIBE_TIME, empty_environment: true };
         let mut store = self.store(&self.pooled, name.into(), limits, Default::default(), &mut WasiCtxBuilder::new());
-        let described = async {
-            match linked {
-                Linked::Provider(linked) => {
-                    linked
-                        .instantiate_async(&mut store)
-                        .await?
-                        .tidewell_plugin_provider_guest()
-                        .call_describe(&mut store)
-                        .await
-                }
-                Linked::Harness(linked) => {
-                    linked
-                        .instantiate_async(&mut store)
-                        .await?
-                        .tidewell_plugin_harness_guest()
-                        .call_describe(&mut store)
-                        .await
-                }
-                Linked::Gate(linked) => {
-                    linked
-                        .instantiate_async(&mut store)
-                        .await?
-                        .tidewell_plugin_gate_guest()
-                        .call_describe(&mut store)
-                        .await
-                }
-            }
-        };
+        let described = linked.describe(&mut store);
         let described = described.await.map_err(|error| LoadError::Describe(store.data().explain(error).message))?;
         let wit::Manifest { name, version, description, settings_schema, capabilities } = described;
         let capabilities = capabilities.into_iter().map(capability).collect::<Result<_, _>>()?;
         Ok(Manifest { name, version, description, settings_schema, capabilities })
-    }
-}
-
-impl Engine {
-    pub(crate) fn link(&self, component: &Component, kind: Kind) -> wasmtime::Result<Linked> {
-        let linker = self.linkers[kind as usize].get_or_init(|| self.linker(kind).expect("the host's own WIT links"));
-        let linked = linker.instantiate_pre(component)?;
-        Ok(match kind {
-            Kind::Provider => Linked::Provider(ProviderPre::new(linked)?),
-            Kind::Harness => Linked::Harness(HarnessPre::new(linked)?),
-            Kind::Gate => Linked::Gate(GatePre::new(linked)?),
-        })
-    }
-
-    fn linker(&self, kind: Kind) -> wasmtime::Result<Linker<Guest>> {
-        let mut linker = wasi::linker(&self.wasmtime)?;
-        match kind {
-            Kind::Provider => Provider::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
-            Kind::Gate => Gate::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?,
-            Kind::Harness => {
-                Harness::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-                wasi::replace_timers(&mut linker)?;
-            }
-        }
-        Ok(linker)
     }
 }
 

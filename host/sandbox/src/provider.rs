@@ -11,7 +11,7 @@ use crate::bindings::types as wit;
 use crate::convert::each;
 use crate::coroutine::{Coroutine, SharedPort, suspend};
 use crate::guest::Guest;
-use crate::load::Linked;
+use crate::link::Linked;
 use crate::seat::Seat;
 use crate::{Egress, Kind, Plugin, Sandbox, Step};
 
@@ -47,9 +47,9 @@ pub struct ProviderCall {
 }
 
 impl Sandbox {
-    /// Starts a model call on a fresh instance, once there is room for one.
+    /// Starts a model call on a fresh instance, once a seat is free.
     pub async fn complete(&self, plugin: &Plugin, request: ProviderRequest<'_>) -> ProviderCall {
-        let room = self.reserve(Kind::Provider, 1).await;
+        let reserved = self.reserve(Kind::Provider, 1).await;
         let mut messages: Vec<wit::Message> = each(request.messages.into_iter().flatten());
         for block in messages.iter_mut().flat_map(|message| &mut message.blocks) {
             block.opaque.take_if(|opaque| opaque.model != request.tag);
@@ -64,7 +64,7 @@ impl Sandbox {
             settings: request.settings.into(),
         };
         let (port, model) = (SharedPort::default(), request.name.to_owned());
-        let mut seat = self.seat(plugin, room, port.clone(), &mut WasiCtxBuilder::new()).await;
+        let mut seat = self.seat(plugin, reserved, port.clone(), &mut WasiCtxBuilder::new()).await;
         if let Ok(seat) = &mut seat {
             seat.store.data_mut().hooks.grant(request.egress, &plugin.module.manifest.capabilities);
         }

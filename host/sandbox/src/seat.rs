@@ -1,4 +1,4 @@
-//! Finds a place for an instance.
+//! Each instance has a seat, which bounds their number, and some have a slot in wasmtime's pool too.
 //!
 //! A pooled instance starts fastest, but wasmtime never gives back the memory of a slot that has been used. So the pool is
 //! small, and the rest of a crowd is made on demand and unmapped afterwards.
@@ -11,33 +11,33 @@ use wasmtime_wasi::WasiCtxBuilder;
 
 use crate::coroutine::SharedPort;
 use crate::guest::{Guest, Limits, fault};
-use crate::load::Linked;
+use crate::link::Linked;
 use crate::{Capability, Kind, Module, Plugin, Sandbox};
 
 /// Three kinds of these, at seven mappings an instance, stay under Linux's default limit of 65,530 mappings.
 pub(crate) const SEATS_PER_KIND: u32 = 2048;
 /// An agent has at most this many gates.
 pub(crate) const SEATS_FOR_ONE_TURN: u32 = 16;
-pub(crate) const POOLED_SEATS: u32 = 128;
+pub(crate) const POOL_SLOTS: u32 = 128;
 
-/// All that one instance needs. Fields drop in order, so the instance is gone before its place is free.
+/// All that one instance needs. Fields drop in order, so the instance is gone before its seat is free.
 pub(crate) struct Seat {
     pub(crate) store: Store<Guest>,
     pub(crate) linked: Linked,
     _slot: Option<OwnedSemaphorePermit>,
-    _room: OwnedSemaphorePermit,
+    _reserved: OwnedSemaphorePermit,
 }
 
 impl Sandbox {
-    /// Waits for room for `count` instances. Taking them together means that no two holders wait for each other.
+    /// Waits for `count` seats. Taking them together means that no two holders wait for each other.
     pub(crate) async fn reserve(&self, kind: Kind, count: u32) -> OwnedSemaphorePermit {
-        self.room[kind as usize].clone().acquire_many_owned(count).await.expect("the semaphore is never closed")
+        self.seats[kind as usize].clone().acquire_many_owned(count).await.expect("the semaphore is never closed")
     }
 
     pub(crate) async fn seat(
         &self,
         plugin: &Plugin,
-        room: OwnedSemaphorePermit,
+        reserved: OwnedSemaphorePermit,
         port: SharedPort,
         wasi: &mut WasiCtxBuilder,
     ) -> Result<Seat, Failure> {
@@ -53,7 +53,7 @@ impl Sandbox {
         let empty_environment = module.manifest.capabilities.contains(&Capability::EmptyEnvironment);
         let limits = Limits { memory: plugin.memory, compute: plugin.compute, empty_environment };
         let store = self.store(engine, plugin.name.clone(), limits, port, wasi);
-        Ok(Seat { store, linked: linked.clone(), _slot: slot, _room: room })
+        Ok(Seat { store, linked: linked.clone(), _slot: slot, _reserved: reserved })
     }
 
     async fn link_on_demand(&self, module: &Module) -> wasmtime::Result<Linked> {

@@ -10,11 +10,12 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
+use tidewell_core::is_same_origin;
 use tidewell_runtime::{Error, Host};
 use tower_service::Service;
 
 use crate::error::ApiError;
-use crate::extract::Room;
+use crate::extract::BodyShare;
 use crate::{console, openapi, websocket};
 
 /// What is asked of clients.
@@ -65,14 +66,8 @@ impl Access {
     }
 
     fn is_own_origin(&self, origin: &str, host: &str) -> bool {
-        let port = |url: &Uri| url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
-        let is_same = |a: &Uri, b: &Uri| {
-            a.scheme() == b.scheme()
-                && port(a) == port(b)
-                && a.host().zip(b.host()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
-        };
         let direct = format!("http://{host}").parse::<Uri>().ok();
-        origin.parse().is_ok_and(|origin| direct.iter().chain(&self.public_url).any(|own| is_same(own, &origin)))
+        origin.parse().is_ok_and(|origin| direct.iter().chain(&self.public_url).any(|own| is_same_origin(own, &origin)))
     }
 }
 
@@ -94,11 +89,11 @@ impl Guard {
     }
 
     pub(crate) async fn handle(mut self, mut request: Request) -> Result<Response, Infallible> {
-        let (method, uri, room) = (request.method().clone(), request.uri().clone(), Room::for_body(&request));
+        let (method, uri, share) = (request.method().clone(), request.uri().clone(), BodyShare::for_body(&request));
         let response = match self.admit(uri.path(), request.headers()).await {
             Ok(host) => {
                 request.extensions_mut().insert(host);
-                room.clone().map(|room| request.extensions_mut().insert(room));
+                share.clone().map(|share| request.extensions_mut().insert(share));
                 self.router.call(request).await?
             }
             Err(refusal) => refusal.into_response(),

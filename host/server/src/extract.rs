@@ -37,7 +37,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 }
 
 async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
-    let (room, mut body, mut bytes) = (request.extensions().get::<Room>().cloned(), request.into_body(), Vec::new());
+    let (share, mut body, mut bytes) =
+        (request.extensions().get::<BodyShare>().cloned(), request.into_body(), Vec::new());
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| ApiError::bad_request(format!("the body cannot be read: {error}")))?;
         let data = frame.into_data().unwrap_or_default();
@@ -45,7 +46,7 @@ async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
             let message = "a request holds at most 16 MiB. Put large content in the workspace, as a file.";
             return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
         }
-        room.iter().try_for_each(|room| room.take(data.len()))?;
+        share.iter().try_for_each(|share| share.take(data.len()))?;
         bytes.extend(data);
     }
     Ok(bytes)
@@ -53,9 +54,9 @@ async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
 
 /// What one large body has taken of the memory that all of them share. It is given back with the reply.
 #[derive(Clone, Default)]
-pub(crate) struct Room(Arc<Mutex<Vec<SemaphorePermit<'static>>>>);
+pub(crate) struct BodyShare(Arc<Mutex<Vec<SemaphorePermit<'static>>>>);
 
-impl Room {
+impl BodyShare {
     /// None for a body that is too small to count.
     pub(crate) fn for_body(request: &Request) -> Option<Self> {
         request.body().size_hint().upper().is_none_or(|bytes| bytes > SMALL_BODY_BYTES).then(Self::default)

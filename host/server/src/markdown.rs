@@ -39,7 +39,9 @@ pub(crate) enum Step {
     Close,
 }
 
-/// Parse Markdown for display
+/// Parse Markdown for the console
+///
+/// Only the server's own console should call it: its reply changes with the console.
 #[utoipa::path(
     post, path = "/v1/markdown", tag = "server",
     request_body = Texts,

@@ -53,6 +53,15 @@ CREATE TABLE compacted_calls (
     PRIMARY KEY (session, id)
 ) STRICT, WITHOUT ROWID;
 
+-- Each change to the harness's own state, for forks. `body` is a list of keys with their values, or null where one was removed.
+CREATE TABLE state_changes (
+    session INTEGER NOT NULL,
+    made_at INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, made_at, version)
+) STRICT;
+
 -- The results of a turn's host calls, a chunk for each checkpoint.
 CREATE TABLE journal (
     session INTEGER NOT NULL,
@@ -72,7 +81,7 @@ CREATE TABLE receipts (
 ) STRICT;
 
 -- The messages and answers that were accepted, so that a repeat is known for one.
-CREATE TABLE claims (
+CREATE TABLE seen_requests (
     session     INTEGER NOT NULL,
     key         TEXT NOT NULL,
     fingerprint INTEGER NOT NULL,

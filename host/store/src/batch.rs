@@ -123,8 +123,8 @@ impl<'a> Batch<'a> {
         if owner.is_some_and(|owner| *owner != session.profile.owner) {
             return Err(no_session(id));
         }
-        let claim = key.zip(command.claim_key()).map(|(key, claim)| self.claim(key, claim)).transpose()?.flatten();
-        let applied = tidewell_core::apply(session, claim, command, worker, *now)?;
+        let seen = key.zip(command.request_key()).map(|(key, seen)| self.seen(key, seen)).transpose()?.flatten();
+        let applied = tidewell_core::apply(session, seen, command, worker, *now)?;
         Ok(Decision { key, source, committed: Arc::new(Committed { applied, history: None.into() }) })
     }
 
@@ -147,9 +147,9 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn claim(&self, session: i64, key: String) -> Result<Option<Claim>> {
-        let sql = "SELECT fingerprint, seq FROM claims WHERE session = ?1 AND key = ?2";
+    fn seen(&self, session: i64, key: String) -> Result<Option<SeenRequest>> {
+        let sql = "SELECT fingerprint, seq FROM seen_requests WHERE session = ?1 AND key = ?2";
         let found = self.database.one(sql, values![session, &to_json(&key)], |row| Ok((row.int(0)?, row.int(1)?)))?;
-        Ok(found.map(|(fingerprint, seq)| Claim { key, fingerprint: Fingerprint(fingerprint), seq }))
+        Ok(found.map(|(fingerprint, seq)| SeenRequest { key, fingerprint: Fingerprint(fingerprint), seq }))
     }
 }

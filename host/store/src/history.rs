@@ -1,5 +1,6 @@
 //! Reads history. A turn reads only the part since the latest compaction, so its cost does not grow with the session.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tidewell_core::*;
@@ -60,6 +61,16 @@ impl Reader<'_> {
             .database
             .one(sql, values![self.key(id)?, seq], |row| Ok((row.int(0)?, row.int(1)?)))?
             .unwrap_or_default())
+    }
+
+    /// The harness's state when the turn that ends at this `seq` did.
+    pub fn harness_state_at(&self, id: &SessionId, seq: u64) -> Result<BTreeMap<String, String>> {
+        let sql = "SELECT body FROM state_changes WHERE session = ?1 AND made_at <= ?2 ORDER BY made_at, version";
+        let mut state = BTreeMap::new();
+        self.database.all(sql, values![self.key(id)?, seq], |row| {
+            row.json::<Vec<(String, Option<String>)>>(0).map(|changes| state.extend(changes))
+        })?;
+        Ok(state.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 
     /// Whether a call of this id lies before the latest compaction.

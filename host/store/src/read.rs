@@ -175,9 +175,15 @@ impl<'a> Reader<'a> {
     /// The `seq` of the terminal event of this turn, or else of the latest that has one.
     pub fn end_of_turn(&self, id: &SessionId, turn: Option<u64>) -> Result<Option<u64>> {
         // A body begins with its type.
-        let sql = r#"SELECT seq FROM events WHERE session = ?1 AND (?2 IS NULL OR turn = ?2) AND seq != turn
-                     AND body LIKE '{"type":"turn.%' ORDER BY seq DESC LIMIT 1"#;
-        self.database.one(sql, values![self.key(id)?, turn], |row| row.int(0))
+        let ends = r#"SELECT seq FROM events WHERE session = ?1 AND seq != turn AND body LIKE '{"type":"turn.%'"#;
+        let (key, read) = (self.key(id)?, |row: &dyn Row| row.int(0));
+        match turn {
+            Some(turn) => {
+                let sql = format!("{ends} AND seq > ?2 AND turn = ?2 ORDER BY seq LIMIT 1");
+                self.database.one(&sql, values![key, turn], read)
+            }
+            None => self.database.one(&format!("{ends} ORDER BY seq DESC LIMIT 1"), values![key], read),
+        }
     }
 
     /// A turn's journal. Each chunk is a list of entries.

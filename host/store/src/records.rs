@@ -19,6 +19,15 @@ pub struct Token {
     pub admin: bool,
     /// When it was made.
     pub created: Timestamp,
+    /// When it stops working.
+    pub expires: Option<Timestamp>,
+}
+
+impl Token {
+    /// Whether it still works at this time.
+    pub fn holds_at(&self, time: Timestamp) -> bool {
+        self.expires.is_none_or(|expires| time < expires)
+    }
 }
 
 impl Reader<'_> {

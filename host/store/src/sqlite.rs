@@ -45,7 +45,7 @@ impl Sqlite {
 
         database.script(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-             PRAGMA cache_size = -1024; PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216;",
+             PRAGMA cache_size = -1024; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 16777216;",
         )?;
         if is_behind {
             <dyn Database>::transaction(&database, Access::Write, || {
@@ -67,6 +67,8 @@ impl Sqlite {
     fn new(connection: Connection) -> Result<Self> {
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(48);
+        // Otherwise a statement with a bound limit or pattern is planned again each time that it runs.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         Ok(Self { connection, data_version: Cell::new(0) })
     }
 

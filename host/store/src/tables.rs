@@ -26,9 +26,10 @@ tables! {
     HISTORY = history(session: Int, position: Int, made_at: Int, event: Int, body: Text);
     SUMMARIES = summaries(session: Int, position: Int, made_at: Int, body: Text);
     COMPACTED_CALLS = compacted_calls(session: Int, id: Text);
+    STATE_CHANGES = state_changes(session: Int, made_at: Int, version: Int, body: Text);
     JOURNAL = journal(session: Int, turn: Int, chunk: Int, body: Text);
     RECEIPTS = receipts(session: Int, seq: Int, body: Text, output: Text);
-    CLAIMS = claims(session: Int, key: Text, fingerprint: Int, seq: Int);
+    SEEN_REQUESTS = seen_requests(session: Int, key: Text, fingerprint: Int, seq: Int);
     ELICITATIONS = elicitations(session: Int, seq: Int, owner: Text);
     OPERATIONS = operations(
         session: Int, id: Text, owner: Text, status: Text, config: Text, machine: Text, worker: Text, due: Int, put_off: Int, body: Text

@@ -34,6 +34,11 @@ pub(crate) fn save(database: &dyn Database, key: i64, session: &Session, changes
         let sql = "INSERT INTO compacted_calls (session, id) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
         calls.iter().try_for_each(|call| database.execute(sql, values![key, &to_json(call)]))?;
     }
+    if !changes.harness_state.is_empty() {
+        // The same commit may end the turn and start the next, which must not count as having made the change.
+        let made_at = session.last_seq - changes.events.len() as u64;
+        database.append(STATE_CHANGES, values![key, made_at, session.version, &to_json(&changes.harness_state)])?;
+    }
     if let Some((turn, chunk, body)) = &changes.journal {
         database.append(JOURNAL, values![key, turn.seq(), *chunk, &**body])?;
     }
@@ -41,8 +46,8 @@ pub(crate) fn save(database: &dyn Database, key: i64, session: &Session, changes
         let output = receipt.effect.run_mut().map(|run| to_json(&std::mem::take(&mut run.output)));
         database.append(RECEIPTS, values![key, seq, &to_json(&receipt), output.as_deref()])?;
     }
-    for claim in &changes.claims {
-        database.append(CLAIMS, values![key, &to_json(&claim.key), claim.fingerprint.0, claim.seq])?;
+    for seen in &changes.seen_requests {
+        database.append(SEEN_REQUESTS, values![key, &to_json(&seen.key), seen.fingerprint.0, seen.seq])?;
     }
     if changes.elicitations {
         database.execute("DELETE FROM elicitations WHERE session = ?1", values![key])?;
@@ -73,9 +78,14 @@ fn unpin(database: &dyn Database, key: i64, digest: &str) -> Result<()> {
 
 pub(crate) fn copy(database: &dyn Database, from: i64, to: i64, last_seq: u64) -> Result<()> {
     database.flush()?;
-    for (table, seq) in
-        [(EVENTS, "seq"), (HISTORY, "made_at"), (SUMMARIES, "made_at"), (COMPACTED_CALLS, "0"), (RECEIPTS, "seq")]
-    {
+    for (table, seq) in [
+        (EVENTS, "seq"),
+        (HISTORY, "made_at"),
+        (SUMMARIES, "made_at"),
+        (COMPACTED_CALLS, "0"),
+        (STATE_CHANGES, "made_at"),
+        (RECEIPTS, "seq"),
+    ] {
         let (name, all, rest) = (table.name, table.columns, table.columns.trim_start_matches("session"));
         let sql = format!("INSERT INTO {name} ({all}) SELECT ?1 {rest} FROM {name} WHERE session = ?2 AND {seq} <= ?3");
         database.execute(&sql, values![to, from, last_seq])?;
@@ -92,17 +102,17 @@ pub(crate) fn delete(database: &dyn Database, key: i64, session: &Session, worke
     }
     let machine = session.profile.machine.as_ref().unwrap_or(&worker.machine);
     database.append(LEFTOVERS, values![machine.as_str(), session.id.as_str()])?;
-    session.profile.ledger.iter().try_for_each(|ledger| forget_answer(database, ledger, &session.id))?;
+    session.profile.fired_by.iter().try_for_each(|firing| forget_answer(database, firing, &session.id))?;
     database.execute("DELETE FROM sessions WHERE key = ?1", values![key])
 }
 
 /// A schedule's history has a copy of each run's answer.
-fn forget_answer(database: &dyn Database, ledger: &SessionId, run: &SessionId) -> Result<()> {
-    let sql = "SELECT session, seq, body FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND body LIKE ?2
-               ORDER BY seq DESC LIMIT 1";
+fn forget_answer(database: &dyn Database, (ledger, fired): &(SessionId, u64), run: &SessionId) -> Result<()> {
+    let sql = "SELECT session, seq, body FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND seq > ?3 AND body LIKE ?2 ORDER BY seq LIMIT 1";
     let start = format!(r#"{{"type":"schedule.finished","run":"{run}"%"#);
-    let found = database
-        .one(sql, values![ledger.as_str(), &start], |row| Ok((row.int::<i64>(0)?, row.int::<i64>(1)?, row.json(2)?)))?;
+    let found = database.one(sql, values![ledger.as_str(), &start, *fired], |row| {
+        Ok((row.int::<i64>(0)?, row.int::<i64>(1)?, row.json(2)?))
+    })?;
     let Some((key, seq, EventBody::ScheduleFinished { run, status, .. })) = found else { return Ok(()) };
     let bare = to_json(&EventBody::ScheduleFinished { run, status, answer: None, error: None });
     database.execute("UPDATE events SET body = ?1 WHERE session = ?2 AND seq = ?3", values![&bare, key, seq])

@@ -36,12 +36,12 @@ impl<'a> Compactor<'a> {
 
     /// Compacts first if the window is nearly full, and afterwards if the model says that it was.
     pub(crate) fn call_model(&mut self, request: &ModelRequest) -> Result<Reply> {
-        if !self.is_futile && is_past(&self.turn.context(), FULL_PERCENT) {
+        if !self.is_futile && is_past(&self.turn.measure_context(), FULL_PERCENT) {
             self.compact(Keep::Recent)?;
-            if is_past(&self.turn.context(), 100) {
+            if is_past(&self.turn.measure_context(), 100) {
                 self.compact(Keep::Request)?;
             }
-            let context = self.turn.context();
+            let context = self.turn.measure_context();
             self.is_futile = is_past(&context, FULL_PERCENT) && context.end - context.start <= 1;
         }
         let mut remedies = [Keep::Recent, Keep::Recent, Keep::Request].into_iter();
@@ -57,7 +57,7 @@ impl<'a> Compactor<'a> {
 
     /// Returns whether there was anything to compact.
     fn compact(&self, keep: Keep) -> Result<bool> {
-        let Context { start, end, window, .. } = self.turn.context();
+        let Context { start, end, window, .. } = self.turn.measure_context();
         // Half of the window, at four bytes a token.
         let room =
             window.map_or(LONGEST_PART, |tokens| (tokens.min(LONGEST_PART as u64 / 2) * 2) as usize).max(SHORTEST_PART);
@@ -68,7 +68,7 @@ impl<'a> Compactor<'a> {
         if count == 0 {
             return Ok(false);
         }
-        let earlier = self.turn.summary().first().map(Message::text).unwrap_or_default();
+        let earlier = self.turn.read_summary().first().map(Message::text).unwrap_or_default();
         let summary = self.summarise(earlier.trim_start_matches(HEADING).into(), &entries[..count], room)?;
         let (mut messages, before) = (vec![Message::user(format!("{HEADING}{summary}"))], start + count as u32);
         // The request that is being worked on stays word for word.

@@ -107,7 +107,7 @@ impl Turn {
     }
 
     /// How much a model call with history holds, and how much it may.
-    pub fn context(&self) -> Context {
+    pub fn measure_context(&self) -> Context {
         host::measure_context()
     }
 
@@ -117,12 +117,12 @@ impl Turn {
     }
 
     /// The summary of the latest compaction.
-    pub fn summary(&self) -> Vec<Message> {
+    pub fn read_summary(&self) -> Vec<Message> {
         host::read_summary()
     }
 
     /// Reads the harness's own state, which lasts as long as the session.
-    pub fn state(&self, key: &str) -> Option<String> {
+    pub fn get_state(&self, key: &str) -> Option<String> {
         host::get_state(key)
     }
 

@@ -72,9 +72,10 @@ impl Times {
 
 /// Uneven prose with code, quotes and several scripts in it, which claims no work.
 fn prose(bytes: usize) -> String {
-    let words: Vec<_> = r#"the tide of a harbour is 4.2 m "slack water" `ebb(t)` naïve 潮汐 прилив → C:\buoy (see above), 🌊 and"#
-        .split(' ')
-        .collect();
+    let words: Vec<_> =
+        r#"the tide of a harbour is 4.2 m "slack water" `ebb(t)` naïve 潮汐 прилив → C:\buoy (see above), 🌊 and"#
+            .split(' ')
+            .collect();
     let (mut random, mut text) = (StdRng::seed_from_u64(bytes as u64), String::new());
     while text.len() < bytes {
         let length = random.random_range(3..18);

@@ -34,11 +34,13 @@ pub(super) fn reply(kilobytes: usize, times: &mut Times) {
 /// The four interfaces time a turn that writes a file of this size, and then has a command print it.
 pub(super) fn tools(kilobytes: usize, times: &mut Times) {
     let text = prose(kilobytes * 1000);
-    let calls = json!([["write_file", { "path": "large.md", "content": text }], ["exec", { "command": "cat large.md" }]]);
-    let world = World::with_model("agents.a.approval.exec = 'allow'", move |wire| match (&*wire.prompt(), wire.step()) {
-        ("Write", 0) => wire.call(calls.clone()),
-        _ => wire.obey(),
-    });
+    let calls =
+        json!([["write_file", { "path": "large.md", "content": text }], ["exec", { "command": "cat large.md" }]]);
+    let world =
+        World::with_model("agents.a.approval.exec = 'allow'", move |wire| match (&*wire.prompt(), wire.step()) {
+            ("Write", 0) => wire.call(calls.clone()),
+            _ => wire.obey(),
+        });
     let server = world.serve();
     through_each_interface(&world, &server, "Write", times);
 

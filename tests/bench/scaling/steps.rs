@@ -34,7 +34,9 @@ pub(super) fn in_a_row(count: usize, times: &mut Times) {
 
     let scenario = |steps| {
         let start = Scenario::new("Go").file("notes.md", &prose(100));
-        (0..steps).fold(start, |it, _| it.reply(Reply::call("read_file", arguments.clone()))).reply(Reply::text("Done."))
+        (0..steps)
+            .fold(start, |it, _| it.reply(Reply::call("read_file", arguments.clone())))
+            .reply(Reply::text("Done."))
     };
     let agent = plugin("agent");
     times.median("testkit: a scenario", || agent.play(&scenario(count - 1)));
@@ -48,7 +50,8 @@ pub(super) fn at_once(count: usize, times: &mut Times) {
     let server = world.serve();
     let calls = |count, call: &dyn Fn(usize) -> Value| Value::from_iter((0..count).map(call)).to_string();
     let reads = calls(count, &|_| json!(["read_file", { "path": "notes.md" }]));
-    let writes = calls(count, &|number| json!(["write_file", { "path": format!("{number}.md"), "content": prose(300) }]));
+    let writes =
+        calls(count, &|number| json!(["write_file", { "path": format!("{number}.md"), "content": prose(300) }]));
 
     times.median("HTTP: reads", || server.session("a").turn(&reads));
     times.median("HTTP: writes, each approved", || {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 use tidewell_core::Digest;
-use tidewell_runtime::{Library, Scope, Shelved};
+use tidewell_runtime::{InstalledPlugin, Library, Scope};
 use tidewell_sandbox::{Capability, DEFAULT_MEMORY, Kind, Module};
 
 use super::{fetch, inspect};
@@ -71,7 +71,8 @@ pub(super) fn install(global: &Global, Arguments { source, sha256, name }: Argum
             Usage(format!("it was not installed, because the config would no longer load. Change that first.\n{fault}"))
         })?;
     }
-    let shelved = Shelved { name, kind, version: glimpse(&module.manifest.version, 32), sha256: digest, source };
+    let shelved =
+        InstalledPlugin { name, kind, version: glimpse(&module.manifest.version, 32), sha256: digest, source };
     super::set_plugin(global, &shelved.name, Some((shelved.clone(), wasm)))?;
     match earlier {
         Some(earlier) => print(format_args!(
@@ -132,11 +133,11 @@ pub(super) fn list(global: &Global, json: bool) -> anyhow::Result<()> {
             let plugin = super::load(global, wasm.into())?;
             let (module, name, source) = (plugin.module(), name.into(), "bundled".into());
             let (kind, version) = (module.kind().to_string(), module.manifest.version.clone());
-            plugins.push(Shelved { name, kind, version, sha256: module.digest.clone(), source });
+            plugins.push(InstalledPlugin { name, kind, version, sha256: module.digest.clone(), source });
         }
     }
     let width = plugins.iter().map(|plugin| plugin.name.len()).max().unwrap_or(0);
-    for plugin @ Shelved { name, kind, version, sha256, source } in &plugins {
+    for plugin @ InstalledPlugin { name, kind, version, sha256, source } in &plugins {
         let row = format!("{name:<width$}  {kind:<8}  {version:<8}  {:.12}  {source}", sha256.as_str());
         if json { print_json(plugin) } else { print(row) }?;
     }

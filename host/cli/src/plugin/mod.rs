@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Subcommand;
-use tidewell_runtime::{Library, Shelved};
+use tidewell_runtime::{InstalledPlugin, Library};
 use tidewell_sandbox::read_component;
 use tidewell_testkit::Plugin;
 
@@ -92,7 +92,7 @@ fn library(global: &Global) -> anyhow::Result<Library> {
     Ok(location.library())
 }
 
-fn set_plugin(global: &Global, name: &str, plugin: Option<(Shelved, Arc<[u8]>)>) -> anyhow::Result<()> {
+fn set_plugin(global: &Global, name: &str, plugin: Option<(InstalledPlugin, Arc<[u8]>)>) -> anyhow::Result<()> {
     block_on(global.with_storage(async |storage| Ok(storage.set_plugin(name, plugin).await?)))
 }
 

@@ -28,10 +28,10 @@ pub(crate) struct Arguments {
 pub(super) fn test(global: &Global, Arguments { target, scenarios, junit }: Arguments) -> anyhow::Result<Exit> {
     let plugin = super::load(global, super::component(global, &target)?)?;
     let (started, module) = (Instant::now(), plugin.module());
-    let by_name =
-        |path: &PathBuf| Some(own_scenarios(&target).join(path).with_extension("toml")).filter(|it| it.is_file());
+    let own = own_scenarios(&target);
+    let by_name = |path: &PathBuf| Some(own.join(path).with_extension("toml")).filter(|it| it.is_file());
     let chosen = scenarios.map(|path| by_name(&path).filter(|_| !path.exists()).unwrap_or(path));
-    let files = scenario_files(&chosen.unwrap_or_else(|| own_scenarios(&target)))?;
+    let files = scenario_files(&chosen.unwrap_or(own))?;
     print(format_args!("Testing the {} {} {}", module.kind(), module.manifest.name, module.manifest.version))?;
 
     let mut report = Report::new(&module.manifest.name);

@@ -31,12 +31,12 @@ impl Transaction<'_> {
         id: &ElicitationId,
         (answer, by): (&Answer, &UserId),
         schema_fault: Option<&str>,
-        claim: Option<Claim>,
+        seen: Option<SeenRequest>,
     ) -> Result<(), Rejection> {
         let fingerprint = answer.fingerprint();
         let Some(open) = self.session.elicitations.iter().find(|open| open.id == *id).cloned() else {
-            let why = match claim {
-                Some(claim) if claim.fingerprint == fingerprint => {
+            let why = match seen {
+                Some(seen) if seen.fingerprint == fingerprint => {
                     self.repeated = true;
                     return Ok(());
                 }
@@ -52,7 +52,11 @@ impl Transaction<'_> {
             return Err(Rejection::Invalid(format!("elicitation {id} is still open: {fault}.")));
         }
 
-        self.changes.claims.push(Claim { key: Claim::answer_key(id), fingerprint, seq: self.next_seq() });
+        self.changes.seen_requests.push(SeenRequest {
+            key: SeenRequest::answer_key(id),
+            fingerprint,
+            seq: self.next_seq(),
+        });
         if (open.kind, answer.action) == (ElicitationKind::Approval, Action::Accept) && answer.covers_session() {
             let calls = self.session.turn.iter().flat_map(|turn| &turn.progress.calls);
             let tool = calls.filter(|call| Some(&call.id) == open.call.as_ref()).map(|call| call.name.clone());

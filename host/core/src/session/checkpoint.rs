@@ -29,8 +29,8 @@ impl Transaction<'_> {
 
     /// Old turns' setups are kept for replays, but a build is large and only the latest can be needed.
     fn pin(&mut self, pin: &Pin) {
-        let is_build = pin.kind == PinKind::Component;
-        let latest = if is_build { &mut self.session.component } else { &mut self.session.setup };
+        let is_build = pin.kind == PinKind::Build;
+        let latest = if is_build { &mut self.session.harness_build } else { &mut self.session.setup };
         if latest.as_ref() != Some(&pin.digest) {
             self.changes.unpinned.extend(latest.replace(pin.digest.clone()).filter(|_| is_build));
             self.changes.pins.push(pin.clone());
@@ -72,11 +72,10 @@ impl Transaction<'_> {
             Record::Delegate(delegation) => self.delegate(delegation),
             Record::Ask(ask) => self.open_elicitation(ask),
             Record::Used(call) => turn.resolutions.retain(|resolution| resolution.call != *call),
-            Record::State(key, Some(value)) => {
-                self.session.state.insert(key.clone(), value.clone());
-            }
-            Record::State(key, None) => {
-                self.session.state.remove(key);
+            Record::State(key, value) => {
+                self.session.harness_state.remove(key);
+                self.session.harness_state.extend(value.clone().map(|value| (key.clone(), value)));
+                self.changes.harness_state.push((key.clone(), value.clone()));
             }
             Record::Charge(charge) => self.charge(*charge, |spending| &mut spending.own),
             Record::Measured(tokens) => self.session.window.measured = Some((self.session.history_len, *tokens)),

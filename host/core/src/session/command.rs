@@ -150,7 +150,7 @@ pub struct Pin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PinKind {
     /// A harness's build. It is kept until its session has another, or is deleted.
-    Component,
+    Build,
     /// A turn's instructions, settings and tool schemas.
     Setup,
 }
@@ -185,11 +185,11 @@ impl Command {
         Some(Session::new(id.clone(), profile.clone()))
     }
 
-    /// The key of the [`Claim`] that [`apply`] must be given, if the store has one.
-    pub fn claim_key(&self) -> Option<String> {
+    /// The key of the [`SeenRequest`] that [`apply`] must be given, if the store has one.
+    pub fn request_key(&self) -> Option<String> {
         match self {
-            Self::Submit(submission) => submission.id.as_ref().map(Claim::message_key),
-            Self::Answer { elicitation, .. } => Some(Claim::answer_key(elicitation)),
+            Self::Submit(submission) => submission.id.as_ref().map(SeenRequest::message_key),
+            Self::Answer { elicitation, .. } => Some(SeenRequest::answer_key(elicitation)),
             _ => None,
         }
     }

@@ -19,14 +19,14 @@ pub struct Fork {
     /// The new session's own.
     pub profile: Profile,
     /// What its harness starts with.
-    pub state: BTreeMap<String, String>,
+    pub harness_state: BTreeMap<String, String>,
 }
 
 impl Transaction<'_> {
     pub(super) fn fork(&mut self, fork: &Fork) {
         let session = &mut self.session;
         (session.last_seq, session.history_len, session.window.start) = (fork.last_seq, fork.history_len, fork.start);
-        session.state.clone_from(&fork.state);
+        session.harness_state.clone_from(&fork.harness_state);
         self.log_in(None, EventBody::SessionForked { from: fork.from.clone() });
     }
 }

@@ -34,9 +34,8 @@ pub use mirror::Mirrored;
 pub use question::{MAX_QUESTIONS, Question, Stage};
 pub use restore::Restoration;
 use serde::{Deserialize, Serialize};
-pub use submit::MAX_QUEUE;
 pub use timetable::{Firing, RunStatus, Timetable};
-pub use transaction::{Applied, Changes, Claim, HistoryEntry, apply};
+pub use transaction::{Applied, Changes, HistoryEntry, SeenRequest, apply};
 use utoipa::ToSchema;
 pub use webhooks::Topic;
 
@@ -70,7 +69,7 @@ pub struct Session {
     pub held: bool,
     /// The build of the harness that it last needed the store to keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub component: Option<Digest>,
+    pub harness_build: Option<Digest>,
     /// The setup of its latest turn, which the store has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Digest>,
@@ -94,7 +93,7 @@ pub struct Session {
     /// The tools that a person allowed for the whole session.
     pub allowed_tools: BTreeSet<String>,
     /// The harness's own keys and values.
-    pub state: BTreeMap<String, String>,
+    pub harness_state: BTreeMap<String, String>,
 }
 
 /// What is fixed when a session is made.
@@ -106,9 +105,9 @@ pub struct Profile {
     pub owner: UserId,
     /// The sessions above it, from the root down to its parent.
     pub ancestors: Vec<SessionId>,
-    /// The ledger of the schedule that made it.
+    /// The ledger of the schedule that made it, and the `seq` of its firing there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ledger: Option<SessionId>,
+    pub fired_by: Option<(SessionId, u64)>,
     /// What people call it. One that has none takes it from its first message.
     pub title: Option<String>,
     /// The absolute path of the directory that its tools work in.
@@ -219,7 +218,7 @@ impl Session {
             epoch: 0,
             paused: false,
             held: false,
-            component: None,
+            harness_build: None,
             setup: None,
             turn: None,
             queue: VecDeque::new(),
@@ -230,7 +229,7 @@ impl Session {
             timetable: None,
             operations: Vec::new(),
             allowed_tools: BTreeSet::new(),
-            state: BTreeMap::new(),
+            harness_state: BTreeMap::new(),
         }
     }
 

@@ -6,28 +6,23 @@ use super::transaction::Transaction;
 use crate::*;
 
 /// How many messages may wait in one session.
-pub const MAX_QUEUE: usize = 256;
+pub(super) const MAX_QUEUE: usize = 256;
 const MAX_SETTINGS_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 256;
 const TITLE_CHARS: usize = 60;
 
 impl Transaction<'_> {
-    pub(super) fn submit(&mut self, submission: &Submission, claim: Option<Claim>) -> Result<(), Rejection> {
+    pub(super) fn submit(&mut self, submission: &Submission, seen: Option<SeenRequest>) -> Result<(), Rejection> {
         let Submission { content, id, mode, settings, require } = submission;
         let requiring =
             |require| Arc::new(Settings { require: Some(require), ..settings.as_deref().cloned().unwrap_or_default() });
         let settings = require.clone().filter(|it| *it != Requirements::default()).map(requiring).or(settings.clone());
-        if let (Some(id), Some(claim)) = (id, claim) {
-            if claim.fingerprint != Fingerprint::of(content) {
+        if let (Some(id), Some(seen)) = (id, seen) {
+            if seen.fingerprint != Fingerprint::of(content) {
                 return Err(Rejection::Conflict(format!("message {id} was sent with other content. Use a new id.")));
             }
-            self.message = Some(Queued {
-                id: id.clone(),
-                seq: claim.seq,
-                origin: Origin::User,
-                settings: None,
-                parent_turn: None,
-            });
+            self.message =
+                Some(Queued { id: id.clone(), seq: seen.seq, origin: Origin::User, settings: None, parent_turn: None });
             self.repeated = true;
             return Ok(());
         }
@@ -99,7 +94,11 @@ impl Transaction<'_> {
     ) -> Queued {
         let seq = self.next_seq();
         let id = id.unwrap_or_else(|| self.session.id.message(seq));
-        self.changes.claims.push(Claim { key: Claim::message_key(&id), fingerprint: Fingerprint::of(&content), seq });
+        self.changes.seen_requests.push(SeenRequest {
+            key: SeenRequest::message_key(&id),
+            fingerprint: Fingerprint::of(&content),
+            seq,
+        });
         self.log_in(
             None,
             EventBody::MessageAccepted {

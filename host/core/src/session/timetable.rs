@@ -70,8 +70,11 @@ impl Transaction<'_> {
             (Some(run), Some(_)) => self.log(EventBody::ScheduleSkipped { run }),
             (None, _) => {
                 timetable.run = Some(run.child.clone());
-                self.changes.relays.push((run.child.clone(), Command::Relay(Relay::Scheduled(Box::new(run.clone())))));
-                self.log(EventBody::ScheduleFired { run: run.child.clone() })
+                let (seq, mut run) =
+                    (self.log(EventBody::ScheduleFired { run: run.child.clone() }), Box::new(run.clone()));
+                run.profile.fired_by = Some((self.session.id.clone(), seq));
+                self.changes.relays.push((run.child.clone(), Command::Relay(Relay::Scheduled(run))));
+                seq
             }
         };
         Ok(())
@@ -85,7 +88,7 @@ impl Transaction<'_> {
 
     /// Tells the ledger, if this is a scheduled run, how it ended.
     pub(super) fn tell_ledger(&mut self, debt: Debt) {
-        if let Some(ledger) = &self.session.profile.ledger {
+        if let Some((ledger, _)) = &self.session.profile.fired_by {
             self.changes
                 .relays
                 .push((ledger.clone(), Command::Relay(Relay::RunEnded { run: self.session.id.clone(), debt })));

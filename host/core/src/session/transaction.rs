@@ -26,6 +26,8 @@ pub struct Changes {
     pub history: Vec<(u64, HistoryEntry)>,
     /// New compactions, each with the `seq` of its event.
     pub compactions: Vec<(u64, Compaction)>,
+    /// The keys of the harness's state that were set or removed, in order.
+    pub harness_state: Vec<(String, Option<String>)>,
     /// A new chunk of a turn's journal, with its position.
     pub journal: Option<(TurnId, u32, Arc<str>)>,
     /// Bytes to keep.
@@ -36,8 +38,8 @@ pub struct Changes {
     pub ended: Vec<Turn>,
     /// New receipts, each with the `seq` of its call's result.
     pub receipts: Vec<(u64, Receipt)>,
-    /// New claims.
-    pub claims: Vec<Claim>,
+    /// The requests that it carried out.
+    pub seen_requests: Vec<SeenRequest>,
     /// The operations that changed, as they now are.
     pub operations: Vec<Operation>,
     /// Commands for other sessions, which the store applies in order in this same transaction. One whose session is
@@ -62,7 +64,7 @@ pub enum HistoryEntry {
 
 /// The record that a request was carried out, which makes it safe to repeat.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct SeenRequest {
     /// Names the request within its session.
     pub key: String,
     /// Of the request's content.
@@ -92,7 +94,7 @@ impl Applied {
     }
 }
 
-impl Claim {
+impl SeenRequest {
     pub(super) fn message_key(id: &MessageId) -> String {
         format!("message:{id}")
     }
@@ -111,12 +113,12 @@ pub(super) struct Transaction<'a> {
     pub(super) repeated: bool,
 }
 
-/// Decides what `command` does to `session`. `claim` is what the store holds under [`Command::claim_key`].
+/// Decides what `command` does to `session`. `seen` is what the store holds under [`Command::request_key`].
 ///
 /// Work that the command makes due is leased to `worker` at once if it can do it, which saves a commit.
 pub fn apply(
     session: Session,
-    claim: Option<Claim>,
+    seen: Option<SeenRequest>,
     command: &Command,
     worker: &Worker,
     now: Timestamp,
@@ -125,10 +127,10 @@ pub fn apply(
     let mut tx = Transaction { session, changes, worker, now, message: None, repeated: false };
     tx.resume_if_asked(command);
     match command {
-        Command::Submit(submission) => tx.submit(submission, claim)?,
+        Command::Submit(submission) => tx.submit(submission, seen)?,
         Command::Cancel(turn) => tx.cancel(turn.as_ref()),
         Command::Answer { elicitation, answer, by, schema_fault } => {
-            tx.answer(elicitation, (answer, by), schema_fault.as_deref(), claim)?
+            tx.answer(elicitation, (answer, by), schema_fault.as_deref(), seen)?
         }
         Command::Checkpoint(checkpoint) => tx.checkpoint(checkpoint)?,
         Command::Take(seen) => tx.take(seen)?,

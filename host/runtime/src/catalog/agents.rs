@@ -7,7 +7,7 @@ use tidewell_core::*;
 use toml::Spanned;
 
 use super::plugins::Plugins;
-use super::{Installed, Model, look_up};
+use super::{ConfiguredPlugin, Model, look_up};
 use crate::config::{self, Config, ConfigError};
 use crate::mcp::{SEPARATOR, Server};
 use crate::tools::HostTool;
@@ -24,8 +24,8 @@ pub(crate) struct Agent {
     pub(crate) name: String,
     /// The models that its harness may call. Its own is first.
     pub(crate) models: Vec<Arc<Model>>,
-    pub(crate) harness: Arc<Installed>,
-    pub(crate) gates: Vec<Arc<Installed>>,
+    pub(crate) harness: Arc<ConfiguredPlugin>,
+    pub(crate) gates: Vec<Arc<ConfiguredPlugin>>,
     pub(crate) gate_repairs: u32,
     pub(crate) escalate_to: Option<Arc<Model>>,
     pub(crate) tools: Vec<HostTool>,

@@ -4,7 +4,9 @@ mod agents;
 mod budgets;
 mod models;
 mod plugins;
+mod schedules;
 mod servers;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,24 +15,23 @@ use std::time::Duration;
 
 pub(crate) use agents::Agent;
 pub(crate) use models::Model;
-pub(crate) use plugins::Installed;
+pub(crate) use plugins::ConfiguredPlugin;
+pub(crate) use schedules::Schedule;
 use tidewell_core::Worker;
 use tidewell_sandbox::Sandbox;
 use tidewell_store::Store;
+use webhooks::Webhook;
 
 use crate::Location;
-use crate::config::{self, Config, ConfigError, Limits, Timeouts};
-use crate::credential::Credential;
+use crate::config::{self, Config, ConfigError, Credential, Limits, Timeouts};
 use crate::mcp::Address;
-use crate::schedules::Schedule;
 use crate::tools::Protected;
-use crate::webhooks::Webhook;
 
 pub(crate) struct Catalog {
     pub(crate) identity: String,
     pub(crate) agents: BTreeMap<String, Arc<Agent>>,
     pub(crate) models: BTreeMap<String, Arc<Model>>,
-    pub(crate) plugins: BTreeMap<String, Arc<Installed>>,
+    pub(crate) plugins: BTreeMap<String, Arc<ConfiguredPlugin>>,
     pub(crate) schedules: Vec<Schedule>,
     pub(crate) webhooks: BTreeMap<String, Webhook>,
     pub(crate) public_url: Option<String>,
@@ -48,7 +49,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Checks the whole config, and loads the plugins that it uses.
     pub(crate) async fn build(config: &Config, sandbox: &Sandbox, location: &Location) -> Result<Self, ConfigError> {
-        let (plugins, data_dir) = (plugins::install(config, &location.library())?, &location.data_dir);
+        let (plugins, data_dir) = (plugins::configure(config, &location.library())?, &location.data_dir);
         let mut models = BTreeMap::new();
         for (name, model) in &config.file.models {
             models.insert(name.clone(), Arc::new(Model::resolve(name, model, config, &plugins)?));

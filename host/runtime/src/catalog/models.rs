@@ -6,9 +6,8 @@ use tidewell_core::{Failure, FailureCode, Price, Settings, to_json};
 use tidewell_sandbox::{Capability, Egress, Endpoint, ProviderRequest};
 
 use super::plugins::Plugins;
-use super::{Installed, look_up};
-use crate::config::{self, Config, ConfigError};
-use crate::credential::{Credential, key_header};
+use super::{ConfiguredPlugin, look_up};
+use crate::config::{self, Config, ConfigError, Credential, key_header};
 
 const DEFAULT_RETRIES: u32 = 4;
 
@@ -17,7 +16,7 @@ pub(crate) struct Model {
     pub(crate) name: String,
     /// The vendor's name for it.
     pub(crate) vendor_name: String,
-    pub(crate) provider: Arc<Installed>,
+    pub(crate) provider: Arc<ConfiguredPlugin>,
     pub(crate) price: Option<Price>,
     pub(crate) context_window: Option<u64>,
     pub(crate) max_retries: u32,

@@ -16,10 +16,10 @@ use super::look_up;
 use crate::config::{Config, ConfigError};
 use crate::{Library, schema};
 
-pub(super) type Plugins = BTreeMap<String, Arc<Installed>>;
+pub(super) type Plugins = BTreeMap<String, Arc<ConfiguredPlugin>>;
 
 /// A plugin's file and settings. It is compiled when the config or a turn first needs it.
-pub(crate) struct Installed {
+pub(crate) struct ConfiguredPlugin {
     pub(crate) name: Arc<str>,
     pub(crate) wasm: Arc<[u8]>,
     pub(crate) settings: String,
@@ -29,7 +29,7 @@ pub(crate) struct Installed {
     loaded: OnceCell<Plugin>,
 }
 
-impl Installed {
+impl ConfiguredPlugin {
     pub(crate) async fn get(&self, sandbox: &Sandbox) -> Result<&Plugin, Failure> {
         let unavailable =
             |error| Failure::new(FailureCode::PluginUnavailable, format!("plugin `{}`: {error}", self.name));
@@ -127,7 +127,7 @@ impl Config {
     }
 }
 
-pub(super) fn install(config: &Config, library: &Library) -> Result<Plugins, ConfigError> {
+pub(super) fn configure(config: &Config, library: &Library) -> Result<Plugins, ConfigError> {
     let mut files: BTreeMap<String, Arc<[u8]>> =
         tidewell_bundle::PLUGINS.iter().map(|&(name, wasm)| (name.into(), wasm.into())).collect();
     for name in BTreeSet::from_iter(config.plugin_uses().into_iter().map(|(name, _)| name)) {
@@ -158,9 +158,9 @@ pub(super) fn install(config: &Config, library: &Library) -> Result<Plugins, Con
             look_up(&config.file.models, "model", model, config)?;
         }
     }
-    let installed = |(name, wasm): (String, _)| {
+    let configured = |(name, wasm): (String, _)| {
         let table = config.file.plugins.get(name.as_str());
-        let plugin = Installed {
+        let plugin = ConfiguredPlugin {
             name: name.as_str().into(),
             wasm,
             settings: table
@@ -173,18 +173,18 @@ pub(super) fn install(config: &Config, library: &Library) -> Result<Plugins, Con
         };
         (name, Arc::new(plugin))
     };
-    Ok(files.into_iter().map(installed).collect())
+    Ok(files.into_iter().map(configured).collect())
 }
 
 /// Loads every plugin that the config mentions, and checks each against its use. Those of the demo can wait.
 pub(super) async fn load_all(config: &Config, plugins: &Plugins, sandbox: &Sandbox) -> Result<(), ConfigError> {
     let check = async |(name, kind): (Spanned<String>, Option<Kind>)| {
-        let installed = look_up(plugins, "plugin", &name, config)?;
+        let configured = look_up(plugins, "plugin", &name, config)?;
         let refuse =
             |span, why: String| config.source.error(span, format!("plugin `{}` cannot be used: {why}", name.get_ref()));
         let table = config.file.plugins.get(name.get_ref().as_str());
         let path = table.and_then(|table| table.path.as_ref()).map_or(name.span(), Spanned::span);
-        let plugin = installed.load(sandbox).await.map_err(|error| refuse(path.clone(), error.to_string()))?;
+        let plugin = configured.load(sandbox).await.map_err(|error| refuse(path.clone(), error.to_string()))?;
         match kind {
             Some(kind) if kind != plugin.module.kind() => Err(refuse(
                 name.span(),
@@ -192,7 +192,7 @@ pub(super) async fn load_all(config: &Config, plugins: &Plugins, sandbox: &Sandb
             )),
             _ => {
                 let settings = table.and_then(|table| table.settings.as_ref()).map_or(path, Spanned::span);
-                installed.fault(plugin).map_or(Ok(()), |fault| Err(refuse(settings, fault)))
+                configured.fault(plugin).map_or(Ok(()), |fault| Err(refuse(settings, fault)))
             }
         }
     };

@@ -5,8 +5,7 @@ use std::path::Path;
 use http::{HeaderName, HeaderValue};
 use toml::Spanned;
 
-use crate::config::{self, Config, ConfigError};
-use crate::credential::{Credential, key_header};
+use crate::config::{self, Config, ConfigError, Credential, key_header};
 use crate::mcp::{Address, MAX_NAME_BYTES, Program, SEPARATOR, Server, Web};
 
 pub(super) fn resolve(name: &Spanned<String>, table: &config::Mcp, config: &Config) -> Result<Server, ConfigError> {

@@ -1,6 +1,7 @@
 //! Finds and reads the config file.
 
 mod builtin;
+mod credential;
 mod error;
 mod tables;
 mod watched;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use builtin::first_config;
+pub(crate) use credential::{Credential, key_header};
 pub use error::ConfigError;
 pub(crate) use error::{Source, nearest};
 use etcetera::BaseStrategy;

@@ -85,7 +85,7 @@ pub(crate) struct Exec {
     pub(crate) network: bool,
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,
-    pub(crate) env: Vec<String>,
+    pub(crate) pass_env: Vec<String>,
     #[serde(deserialize_with = "period")]
     pub(crate) timeout: Duration,
 }
@@ -258,7 +258,7 @@ impl Default for Exec {
             network: false,
             read: vec![],
             write: vec![],
-            env: vec![],
+            pass_env: vec![],
             timeout: Duration::from_mins(10),
         }
     }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::client::{Caller, Client, Line};
 use super::process::Process;
 use super::{Address, Server, Web};
-use crate::error::root_cause;
+use tidewell_core::root_cause;
 
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 const MAX_TOOL_PAGES: usize = 100;

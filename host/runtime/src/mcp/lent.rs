@@ -9,7 +9,7 @@ use tidewell_core::{Rejection, SessionId};
 use super::{Address, MAX_NAME_BYTES, Program, SEPARATOR, Server, Web};
 use crate::catalog::{Agent, Catalog};
 use crate::config::WebUrl;
-use crate::host::Shared;
+use crate::shared::Shared;
 use crate::{Host, Result, Snapshot};
 
 const MAX_SERVERS: usize = 64;
@@ -41,7 +41,7 @@ impl Host {
             return Err(Rejection::Invalid(format!("a session takes at most {MAX_SERVERS} MCP servers.")).into());
         }
         let (dir, mut servers) = (session.cwd.as_ref().unwrap_or(&session.workspace), Vec::<Arc<Server>>::new());
-        let catalog = self.0.catalog();
+        let catalog = self.shared.catalog();
         let own = catalog.agents.get(&session.agent).map(|agent| &agent.servers[..]).unwrap_or_default();
         for LentServer { name, transport } in lent {
             let address = transport.address(dir).map_err(|why| {
@@ -52,11 +52,11 @@ impl Host {
             servers.push(Arc::new(Server::new(name, address)));
         }
         let replaced = match servers.is_empty() {
-            true => self.0.lent_servers.lock().remove(&session.id),
-            false => self.0.lent_servers.lock().insert(session.id.clone(), servers),
+            true => self.shared.lent_servers.lock().remove(&session.id),
+            false => self.shared.lent_servers.lock().insert(session.id.clone(), servers),
         };
         if replaced.is_some() {
-            self.0.servers.close(|id, _| *id == session.id).await;
+            self.shared.servers.close(|id, _| *id == session.id).await;
         }
         Ok(())
     }

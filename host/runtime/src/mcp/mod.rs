@@ -21,7 +21,7 @@ pub use lent::{LentServer, Transport};
 pub(crate) use pool::Pool;
 use tidewell_core::{Fingerprint, matches_glob};
 
-use crate::credential::Credential;
+use crate::config::Credential;
 use crate::tools::{inheritable_variables, is_harmless_variable};
 
 /// Between a server's name and its tool's.

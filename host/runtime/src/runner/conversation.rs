@@ -35,7 +35,7 @@ impl Runner {
     }
 
     /// Takes `wanted` as a call's id if it is usable and free, and else makes one.
-    pub(super) async fn claim_call_id(&mut self, wanted: &CallId) -> Run<CallId> {
+    pub(super) async fn reserve_call_id(&mut self, wanted: &CallId) -> Run<CallId> {
         let in_history =
             || self.history.messages.iter().flat_map(Message::tool_calls).map(|call| call.id.clone()).collect();
         let taken = self.call_ids.get_or_insert_with(in_history);
@@ -83,7 +83,7 @@ impl Runner {
     }
 
     pub(super) fn set_state(&mut self, key: String, value: Option<String>) -> Result<HostResult, Failure> {
-        let state = &mut self.session.state;
+        let state = &mut self.session.harness_state;
         if let Some(value) = &value {
             let others = state.iter().filter(|(other, _)| **other != key).map(|(key, value)| key.len() + value.len());
             if others.sum::<usize>() + key.len() + value.len() > MAX_STATE_BYTES {

@@ -4,7 +4,7 @@ use serde_json::json;
 use tidewell_core::*;
 
 use super::Runner;
-use crate::sessions::new_session_id;
+use crate::shared::new_session_id;
 use crate::tools::Task;
 
 const MAX_DEPTH: usize = 4;

@@ -10,8 +10,9 @@ use tidewell_core::*;
 use tidewell_sandbox::{GateServices, ProviderRequest};
 
 use super::budget;
+use super::model::Spent;
 use super::recovery::Recovery;
-use crate::catalog::{Installed, Model};
+use crate::catalog::{ConfiguredPlugin, Model};
 use crate::rehearsal::ModelCallPlace;
 use crate::tools::ToolContext;
 
@@ -22,6 +23,7 @@ pub(super) struct Services {
     pub(super) context: ToolContext,
     /// That of the last model call before the gates' own.
     pub(super) place: ModelCallPlace,
+    pub(super) may_have_budget: bool,
     pub(super) account: Mutex<Account>,
 }
 
@@ -29,7 +31,7 @@ pub(super) struct Services {
 #[derive(Default)]
 pub(super) struct Account {
     pub(super) calls: u32,
-    pub(super) charges: Vec<Charge>,
+    pub(super) spent: Vec<Spent>,
     /// Of retries and fallbacks.
     pub(super) events: Vec<EventBody>,
     /// What the runner itself has spent since its last commit.
@@ -37,7 +39,7 @@ pub(super) struct Account {
 }
 
 /// The services as one gate has them.
-pub(super) struct Granted(pub(super) Arc<Services>, pub(super) Arc<Installed>);
+pub(super) struct Granted(pub(super) Arc<Services>, pub(super) Arc<ConfiguredPlugin>);
 
 impl GateServices for Granted {
     fn settings(&self) -> String {
@@ -98,7 +100,7 @@ impl GateServices for Granted {
                 (Recovery::new(model, catalog, &[]), [Message::new(Role::User, Content::Text(prompt))]);
             loop {
                 let mut retry_after = None;
-                let failure = match self.0.ask(&recovery.model(), &instructions, &messages, &mut retry_after).await {
+                let failure = match self.0.ask(recovery.model(), &instructions, &messages, &mut retry_after).await {
                     Ok(text) => return Ok(text),
                     Err(failure) => failure,
                 };
@@ -115,7 +117,7 @@ impl Services {
     /// One try. The turn's idle watchdog bounds them all.
     async fn ask(
         &self,
-        model: &Model,
+        model: Arc<Model>,
         instructions: &str,
         messages: &[Message],
         retry_after: &mut Option<Duration>,
@@ -123,10 +125,10 @@ impl Services {
         let ToolContext { host, catalog, .. } = &self.context;
         let (calls, unstored_usd) = {
             let account = self.account.lock();
-            (account.calls, account.unstored_usd + account.charges.iter().map(|charge| charge.usd).sum::<f64>())
+            (account.calls, account.unstored_usd + account.spent.iter().map(|spent| spent.charge.usd).sum::<f64>())
         };
-        if catalog.has_budgets() {
-            budget::check(&self.context, model, unstored_usd).await?;
+        if self.may_have_budget {
+            budget::check(&self.context, &model, unstored_usd).await?;
         }
         let mut request =
             ProviderRequest { instructions, messages: [messages, &[], &[]], ..model.request(None, None).await? };
@@ -134,9 +136,14 @@ impl Services {
         host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
         let (mut call, mut reply) =
             (host.sandbox.complete(model.provider.get(&host.sandbox).await?, request).await, Assembly::default());
+        let started = host.now();
         let result = call.assemble(&model.tag, catalog.timeouts.model_stall, &mut reply).await;
         *retry_after = call.retry_after;
-        self.account.lock().charges.push(budget::charge(model, &reply, || estimate_tokens(messages)));
+        let mut charge = budget::charge(&model, &reply, || estimate_tokens(messages));
+        // The gate's context is not the conversation's.
+        charge.usage.context_tokens = 0;
+        let failure = result.as_ref().err().cloned();
+        self.account.lock().spent.push(Spent { model, times: [started, host.now()], charge, failure });
         result.map(|_| Message { role: Role::Assistant, blocks: reply.blocks }.text())
     }
 }

@@ -6,7 +6,7 @@ use tidewell_core::*;
 use tidewell_sandbox::{Capability, GateDraft, GateInstance, GateServices};
 
 use super::gate_services::{Account, Granted, Services};
-use crate::catalog::Installed;
+use crate::catalog::ConfiguredPlugin;
 
 /// How much of a verdict's lists goes into its event.
 const MAX_LISTED: usize = 100;
@@ -47,7 +47,7 @@ impl Judged {
 
 /// What a gate clears stays as it is, so every stage's offsets are into the same text.
 struct Stage {
-    plugin: Arc<Installed>,
+    plugin: Arc<ConfiguredPlugin>,
     instance: GateInstance,
     shown: usize,
     cleared: usize,

@@ -41,7 +41,7 @@ pub(super) enum Recorded {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Start {
-    pub(super) component: Digest,
+    pub(super) build: Digest,
     pub(super) setup: Digest,
     pub(super) history_len: usize,
     seed: [u64; 2],
@@ -72,8 +72,8 @@ pub struct Divergence {
 }
 
 impl Start {
-    pub(super) fn new(component: Digest, setup: Digest, history_len: usize, seed: Option<u64>) -> Self {
-        Self { component, setup, history_len, seed: seed.map_or_else(rand::random, |seed| [seed, !seed]) }
+    pub(super) fn new(build: Digest, setup: Digest, history_len: usize, seed: Option<u64>) -> Self {
+        Self { build, setup, history_len, seed: seed.map_or_else(rand::random, |seed| [seed, !seed]) }
     }
 
     pub(super) fn seed(&self) -> [u8; 32] {

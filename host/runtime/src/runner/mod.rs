@@ -40,10 +40,10 @@ use tidewell_store::Committed;
 use tokio::sync::watch;
 
 use crate::catalog::{Agent, Catalog};
-use crate::dispatch::Inbox;
-use crate::host::Shared;
 use crate::rehearsal::{Cue, World};
+use crate::shared::Shared;
 use crate::telemetry::Place;
+use crate::work::Inbox;
 
 /// Why a runner stops.
 #[derive(Debug)]
@@ -171,8 +171,11 @@ impl Runner {
             HostCall::Cancelled => return Ok(HostResult::Flag(self.signals.stop() == Some(Stop::Cancelled))),
             HostCall::Emit(text) => return self.emit(&text).await.map(|()| HostResult::Done),
             HostCall::EndMessage => return self.end_message().await.map(|()| HostResult::Done),
-            HostCall::Model(ref request) if request.hidden => self.catch_up_speech().await?,
-            HostCall::Model(_) | HostCall::Tools(_) | HostCall::RecordToolCall { .. } | HostCall::Elicit { .. } => {
+            HostCall::CallModel(ref request) if request.hidden => self.catch_up_speech().await?,
+            HostCall::CallModel(_)
+            | HostCall::CallTools(_)
+            | HostCall::RecordToolCall { .. }
+            | HostCall::Elicit { .. } => {
                 self.end_message().await?;
             }
             _ => self.catch_up_speech().await?,
@@ -181,7 +184,9 @@ impl Runner {
         let fingerprint = self.journal.step(Fingerprint::of(&call), call.to_string());
         let result = match (self.journal.replay(fingerprint)?, call) {
             (Some(Recorded::Result(result)), _) => return Ok(result),
-            (recorded, HostCall::Tools(calls)) => return Box::pin(self.call_tools(fingerprint, recorded, calls)).await,
+            (recorded, HostCall::CallTools(calls)) => {
+                return Box::pin(self.call_tools(fingerprint, recorded, calls)).await;
+            }
             (recorded, HostCall::ReadHistory { start, limit }) => {
                 return Box::pin(self.read_history(fingerprint, recorded, start, limit)).await;
             }
@@ -195,7 +200,7 @@ impl Runner {
                 Box::pin(self.elicit(fingerprint, form)).await?
             }
             (Some(_), _) => return Err(journal::diverged()),
-            (None, HostCall::Model(request)) => {
+            (None, HostCall::CallModel(request)) => {
                 self.call_model(&request).await?.map(|reply| HostResult::Reply(Box::new(reply)))
             }
             (None, HostCall::TakeSteering { timeout_ms }) => {
@@ -212,14 +217,14 @@ impl Runner {
                 self.draft.charge(usage.priced(self.price()).into());
                 Ok(HostResult::Done)
             }
-            (None, HostCall::Context) => Ok(self.measure_context()),
+            (None, HostCall::MeasureContext) => Ok(self.measure_context()),
             (None, HostCall::ReadSummary) => Ok(HostResult::Messages(self.history.summary.clone())),
             (None, HostCall::Compact { before, summary }) => {
                 let result = self.compact(before, summary).unwrap_or_else(HostResult::Failed);
                 self.record(fingerprint, Recorded::Result(result.clone()))?;
                 return Box::pin(self.publish()).await.map(|()| result);
             }
-            (None, HostCall::GetState(key)) => Ok(HostResult::Value(self.session.state.get(&key).cloned())),
+            (None, HostCall::GetState(key)) => Ok(HostResult::Value(self.session.harness_state.get(&key).cloned())),
             (None, HostCall::SetState(key, value)) => self.set_state(key, value),
             (None, HostCall::Cancelled | HostCall::Emit(_) | HostCall::EndMessage) => unreachable!("answered above"),
         };
@@ -243,7 +248,7 @@ impl Runner {
             let _ = self.journal.record_step(ending, step, self.host.now(), Recorded::Returned);
         }
         self.keep_released_speech();
-        self.pins.retain(|pin| pin.kind != PinKind::Component);
+        self.pins.retain(|pin| pin.kind != PinKind::Build);
         self.commit(Then::Finish(result)).await
     }
 

@@ -24,6 +24,14 @@ macro_rules! or_fail {
     };
 }
 
+/// What one request to a model came to, whether a harness or a gate made it.
+pub(super) struct Spent {
+    pub(super) model: Arc<Model>,
+    pub(super) times: [Timestamp; 2],
+    pub(super) charge: Charge,
+    pub(super) failure: Option<Failure>,
+}
+
 impl Runner {
     /// One call, with its retries and fallbacks. A visible reply is left with the gates, unjudged.
     pub(super) async fn complete(
@@ -40,7 +48,7 @@ impl Runner {
         self.draft.progress.steps += 1;
         let mut reply = loop {
             let model = recovery.model();
-            if self.catalog.has_budgets() {
+            if self.may_have_budget() {
                 or_fail!(Box::pin(self.check_budget(&model)).await?);
             }
             let (failure, retry_after) = match self.try_model(&model, request, repair).await? {
@@ -56,7 +64,7 @@ impl Runner {
         };
         for block in reply.message.blocks.iter_mut().filter(|_| !request.hidden) {
             if let Content::ToolCall(call) = &mut block.content {
-                call.id = self.claim_call_id(&call.id).await?;
+                call.id = self.reserve_call_id(&call.id).await?;
             }
         }
         Ok(Ok(reply))
@@ -65,7 +73,7 @@ impl Runner {
     /// A failure comes with how long the model asked callers to wait.
     async fn try_model(
         &mut self,
-        model: &Model,
+        model: &Arc<Model>,
         request: &ModelRequest,
         repair: Option<&Repair>,
     ) -> Run<Result<Reply, (Failure, Option<Duration>)>> {
@@ -76,12 +84,9 @@ impl Runner {
         // Tokens are spent however the call ends.
         let input = || estimate_tokens(&request.messages) + if request.history { self.tokens() } else { 0 };
         let charge = budget::charge(model, &assembly, input);
-        self.draft.charge(charge);
-        let made = ModelCall { model: model.name.clone(), started, ended: self.host.now(), usage: charge.usage };
-        if let Ok(result) = &streamed {
-            self.host.telemetry.note_model_call(self.place(), model, &made, result.as_ref().err());
-        }
-        self.journal.note_model_call(made);
+        let failure = streamed.as_ref().map_or_else(|_| Some(signals::cancelled()), |it| it.as_ref().err().cloned());
+        self.note_spent(Spent { model: model.clone(), times: [started, self.host.now()], charge, failure });
+
         let failure = match streamed? {
             Ok(stop) => {
                 let message = Message { role: Role::Assistant, blocks: assembly.blocks };
@@ -97,6 +102,18 @@ impl Runner {
             _ => self.void_speech(),
         }
         Ok(Err((failure, call.retry_after)))
+    }
+
+    pub(super) fn note_spent(&mut self, Spent { model, times: [started, ended], charge, failure }: Spent) {
+        let call = ModelCall { model: model.name.clone(), started, ended, usage: charge.usage };
+        self.draft.charge(charge);
+        self.host.telemetry.note_model_call(self.place(), &model, &call, failure.as_ref());
+        self.journal.note_model_call(call);
+    }
+
+    /// Only the store knows the agents of the sessions above.
+    pub(super) fn may_have_budget(&self) -> bool {
+        self.agent.max_cost_usd.is_some() || (!self.session.profile.ancestors.is_empty() && self.catalog.has_budgets())
     }
 
     /// The rest of the tree must see what this session has spent, so that is stored first.

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::journal::{self, Divergence, Journal};
 use super::{Halt, Run, Runner};
-use crate::dispatch::Inbox;
+use crate::work::Inbox;
 use crate::{Error, Host, Result};
 
 /// How a build of a harness fared on one stored turn.
@@ -34,7 +34,7 @@ impl Host {
         turn: Option<TurnId>,
         build: Option<Arc<[u8]>>,
     ) -> Result<Vec<TurnReplay>> {
-        let (host, key) = (&self.0, id.clone());
+        let (host, key) = (&self.shared, id.clone());
         let read = self.read(move |store| {
             let session = store.session(&key)?;
             Ok((store.history(&key, session.window.start)?, session, store.journalled_turns(&key)?))

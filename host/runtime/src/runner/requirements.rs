@@ -79,7 +79,7 @@ impl Runner {
         } else if self.signals.inbox().shutdown.is_some() {
             return Err(Halt::Shutdown);
         }
-        let id = self.claim_call_id(&"required".into()).await?;
+        let id = self.reserve_call_id(&"required".into()).await?;
         let call = ToolCall { id, name: name.into(), arguments: json!({ "command": command }).to_string() };
         self.draft.open_call(&call, false);
         self.draft.start_call(&call, ToolRunner::Host);

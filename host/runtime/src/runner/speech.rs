@@ -81,6 +81,7 @@ impl Runner {
                 let services = Services {
                     context: self.tool_context(),
                     place: self.model_call_place(),
+                    may_have_budget: self.may_have_budget(),
                     account: Default::default(),
                 };
                 self.signals.compute(Box::pin(Passage::open(services))).await??
@@ -102,12 +103,9 @@ impl Runner {
         let Some(passage) = &mut self.speech.passage else { return Ok(Judged::default()) };
         passage.account(|account| account.unstored_usd = unstored_usd);
         let judged = self.signals.compute(passage.judge(&self.request, interim, &self.standing.each)).await;
-        let Account { calls, charges, events, .. } = passage.account(std::mem::take).unwrap_or_default();
+        let Account { calls, spent, events, .. } = passage.account(std::mem::take).unwrap_or_default();
         self.draft.progress.steps += calls;
-        // The gate's context is not the conversation's.
-        charges
-            .into_iter()
-            .for_each(|it| self.draft.charge(Charge { usage: Usage { context_tokens: 0, ..it.usage }, ..it }));
+        spent.into_iter().for_each(|spent| self.note_spent(spent));
         events.into_iter().for_each(|event| self.note_recovery(event));
         Ok(judged??)
     }

@@ -11,9 +11,9 @@ use tokio::sync::watch;
 
 use super::journal::{Journal, Start};
 use super::{Halt, Run, Runner, Signals};
-use crate::dispatch::Inbox;
-use crate::host::Shared;
+use crate::shared::Shared;
 use crate::tools::HostTool;
+use crate::work::Inbox;
 
 impl Runner {
     pub(super) async fn load(
@@ -140,14 +140,11 @@ impl Runner {
     async fn begin(&mut self, harness: &Plugin) -> Run<Start> {
         self.draft.progress.usage = Usage::default().priced(self.price());
         let setup = self.complete_setup().await?;
-        let component = Pin {
-            kind: PinKind::Component,
-            digest: harness.module.digest.clone(),
-            bytes: self.agent.harness.wasm.clone(),
-        };
+        let build =
+            Pin { kind: PinKind::Build, digest: harness.module.digest.clone(), bytes: self.agent.harness.wasm.clone() };
         let seed = self.host.world.as_ref().map(|world| world.seed(&self.turn));
-        let start = Start::new(component.digest.clone(), setup.digest.clone(), self.history.end(), seed);
-        self.pins = vec![component, setup];
+        let start = Start::new(build.digest.clone(), setup.digest.clone(), self.history.end(), seed);
+        self.pins = vec![build, setup];
         self.record(Fingerprint(0), super::Recorded::Start(start.clone()))?;
         Ok(start)
     }
@@ -166,10 +163,10 @@ impl Runner {
     }
 
     async fn restore_build(&mut self, start: &Start, current: &Plugin) -> Run<Plugin> {
-        if start.component == current.module.digest {
+        if start.build == current.module.digest {
             return Ok(current.clone());
         }
-        let wasm = self.pinned(&start.component).await?.into();
+        let wasm = self.pinned(&start.build).await?.into();
         let module = self.signals.queue(self.host.sandbox.load(&self.setup.harness, wasm)).await?;
         let module =
             module.map_err(|error| Halt::Broken(format!("the harness that it began on cannot be loaded: {error}")))?;

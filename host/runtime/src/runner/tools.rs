@@ -82,7 +82,7 @@ impl Runner {
     ) -> Run<HostResult> {
         self.count_shown(call.name.len() + call.arguments.len() + output.len())?;
         if self.draft.call(&call.id).is_none() {
-            call.id = self.claim_call_id(&call.id).await?;
+            call.id = self.reserve_call_id(&call.id).await?;
             self.draft.open_call(&call, false);
         }
         self.draft.start_call(&call, ToolRunner::Harness);
@@ -104,7 +104,7 @@ impl Runner {
         for call in calls {
             if from_model.extract_if(.., |(id, name)| *id == call.id && *name == call.name).count() == 0 {
                 self.count_shown(call.name.len() + call.arguments.len())?;
-                call.id = self.claim_call_id(&call.id).await?;
+                call.id = self.reserve_call_id(&call.id).await?;
                 own.push(call.clone());
             }
         }

@@ -41,10 +41,6 @@ fn label(text: &str) -> String {
     text.replace(['"', '\\', '\n'], "_")
 }
 
-fn word(case: &impl serde::Serialize) -> String {
-    to_json(case).trim_matches('"').into()
-}
-
 impl Metrics {
     pub(super) fn new() -> Self {
         let mut registry = Registry::with_prefix("tidewell");
@@ -53,7 +49,7 @@ impl Metrics {
             turns: add(all, "turns", "Turns that ended", Family::default()),
             turn_seconds: add(all, "turn_duration_seconds", "From a turn's start to its end", seconds(0.004)),
             running_turns: add(all, "running_turns", "Turns that run in this process", Gauge::default()),
-            model_calls: add(all, "model_calls", "Requests that harnesses made of models", Family::default()),
+            model_calls: add(all, "model_calls", "Requests that harnesses and gates made of models", Family::default()),
             model_call_seconds: add(all, "model_call_duration_seconds", "How long those took", seconds(0.004)),
             tokens: add(all, "tokens", "The tokens that they used", Family::default()),
             cost: add(all, "cost_usd", "What they cost", Family::default()),
@@ -86,8 +82,10 @@ impl Metrics {
 
     pub(super) fn note_event(&self, event: &EventBody) {
         match event {
-            EventBody::ToolCompleted { status, .. } => self.tool_calls.get_or_create(&[("status", word(status))]).inc(),
-            EventBody::GateDecided(it) => self.gate_decisions.get_or_create(&[("status", word(&it.status))]).inc(),
+            EventBody::ToolCompleted { status, .. } => {
+                self.tool_calls.get_or_create(&[("status", status.to_string())]).inc()
+            }
+            EventBody::GateDecided(it) => self.gate_decisions.get_or_create(&[("status", it.status.to_string())]).inc(),
             _ => 0,
         };
     }

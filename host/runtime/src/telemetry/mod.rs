@@ -79,14 +79,14 @@ impl Host {
     /// Its metrics, in the OpenMetrics text format.
     pub async fn metrics(&self) -> String {
         let waiting = self
-            .0
+            .shared
             .store
             .read(|store| Ok([store.count_elicitations()?, store.count_operations(OperationStatus::Failed)?]));
-        self.0.telemetry.metrics.encode(self.0.dispatcher.load(), waiting.await.ok())
+        self.shared.telemetry.metrics.encode(self.shared.dispatcher.load(), waiting.await.ok())
     }
 
     /// Counts a reply to a request.
     pub fn count_response(&self, status: u16) {
-        self.0.telemetry.metrics.note_response(status);
+        self.shared.telemetry.metrics.note_response(status);
     }
 }

@@ -13,7 +13,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, SpanData, SpanProcessor};
 use sha2::{Digest, Sha256};
 use tidewell_core::{
-    Event, EventBody, Failure, ModelCall, Session, Timestamp, ToolCall, ToolStatus, Turn, TurnId, Usage, to_json,
+    Event, EventBody, Failure, ModelCall, Session, Timestamp, ToolCall, ToolStatus, Turn, TurnId, Usage,
 };
 
 use super::Place;
@@ -77,8 +77,7 @@ impl Traces {
     }
 
     pub(super) fn tool_call(&self, place: Place, call: &ToolCall, status: ToolStatus, times: [Timestamp; 2]) {
-        let (name, error) =
-            (format!("{:.64}", call.name), (status != ToolStatus::Ok).then(|| to_json(&status).replace('"', "")));
+        let (name, error) = (format!("{:.64}", call.name), (status != ToolStatus::Ok).then(|| status.to_string()));
         let mut span = span(place, "execute_tool", &name, times, error);
         span.attributes.extend([
             KeyValue::new("gen_ai.tool.name", name),

@@ -77,7 +77,7 @@ impl Read {
 
 impl Write {
     pub(super) fn run(self, workspace: &Workspace) -> Result<Output, String> {
-        let path = workspace.locate(&self.path)?;
+        let path = workspace.locate_to_write(&self.path)?;
         replace(workspace, &path, self.content.as_bytes())
             .map_err(|error| format!("Cannot write {}: {error}.", self.path))?;
         Ok(Output::ok(format!("Wrote {} bytes to {path}.", self.content.len()), Some(Effect::Wrote(path.to_string()))))
@@ -91,7 +91,7 @@ impl Write {
 
 impl Edit {
     pub(super) fn run(self, workspace: &Workspace) -> Result<Output, String> {
-        let path = workspace.locate(&self.path)?;
+        let path = workspace.locate_to_write(&self.path)?;
         self.apply(workspace, &path).map_err(|error| format!("Cannot edit {}: {error}.", self.path))?;
         Ok(Output::ok(format!("Edited {path}."), Some(Effect::Wrote(path.to_string()))))
     }

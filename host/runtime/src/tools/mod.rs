@@ -19,15 +19,12 @@ pub(crate) use exec::{inheritable_variables, is_harmless_variable};
 pub(crate) use remote::Remote;
 use survey::{FileTime, Survey};
 use tidewell_core::*;
+pub(crate) use workspace::Protected;
 use workspace::Workspace;
-pub(crate) use workspace::{Protected, is_made_by_host};
 
 use crate::catalog::{Agent, Catalog};
-use crate::host::Shared;
+use crate::shared::Shared;
 
-/// Under the data directory: the workspaces of sessions whose agent has none, and each session's `/tmp`.
-pub(crate) const WORKSPACES_DIR: &str = "workspaces";
-pub(crate) const TMP_DIR: &str = "tmp";
 const AGENTS_MD: &str = "AGENTS.md";
 /// How much of a file, listing or search a model is given at once.
 const OUTPUT_BYTES: usize = 64 << 10;

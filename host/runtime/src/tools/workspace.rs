@@ -10,9 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
 
-use tidewell_core::SessionId;
-
-use super::WORKSPACES_DIR;
+use crate::storage::is_made_by_host;
 
 const MAX_LINKS: u32 = 40;
 const MAX_PATH_BYTES: usize = 4096;
@@ -51,13 +49,6 @@ impl Protected {
         let (dirs, files) = (distinct(dirs.collect()), distinct(files));
         Self { dirs: dirs.into_iter().collect(), files: files.into_iter().collect() }
     }
-}
-
-/// Whether it is one session's own, in this machine's data directory or in another's that is shared.
-pub(crate) fn is_made_by_host(workspace: &Path) -> bool {
-    let is_session =
-        workspace.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.starts_with(SessionId::PREFIX));
-    is_session && workspace.parent().is_some_and(|dir| dir.ends_with(WORKSPACES_DIR))
 }
 
 /// Like `canonicalize`, for a path whose end need not exist.
@@ -123,6 +114,15 @@ impl<'a> Workspace<'a> {
                 Err(format!("{path} is Tidewell's own, and no tool may touch it."))
             }
             Ok(inside) => Ok(Inside(inside.into())),
+        }
+    }
+
+    /// Git runs what its hooks and config name, outside any confinement, and no diff shows a change to them.
+    pub(super) fn locate_to_write(&self, path: &str) -> Result<Inside, String> {
+        let inside = self.locate(path)?;
+        match inside.0.iter().chain(Path::new(path)).any(|part| part.eq_ignore_ascii_case(".git")) {
+            true => Err(format!("{path} is git's own, and no file tool may change it. Use a git command.")),
+            false => Ok(inside),
         }
     }
 

@@ -16,6 +16,7 @@ use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
+use tidewell_core::{error_chain, is_same_origin, origin, with_causes};
 use tower_service::Service;
 use wasmtime_wasi_http::Error;
 
@@ -63,7 +64,7 @@ impl Endpoint {
 
     /// The scheme, host and port, which are all that its provider may reach.
     pub fn origin(&self) -> String {
-        self.base_url.split_inclusive('/').take(3).collect::<String>().trim_end_matches('/').into()
+        origin(&self.uri)
     }
 
     pub(crate) fn base_url(&self) -> &str {
@@ -71,9 +72,7 @@ impl Endpoint {
     }
 
     pub(super) fn is_origin_of(&self, uri: &Uri) -> bool {
-        let port = |uri: &Uri| uri.port_u16().unwrap_or(if uri.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 });
-        let same_host = uri.host().zip(self.uri.host()).is_some_and(|(theirs, ours)| theirs.eq_ignore_ascii_case(ours));
-        uri.scheme() == self.uri.scheme() && same_host && port(uri) == port(&self.uri)
+        is_same_origin(uri, &self.uri)
     }
 
     /// Only the request's path is used: where it goes is never the guest's to say.
@@ -139,12 +138,11 @@ impl Endpoint {
 
 /// WASI's error codes carry little text, and the cause is what a person needs.
 fn explain(error: BoxError) -> Error {
-    let causes = || std::iter::successors(Some(&*error as &dyn std::error::Error), |&error| error.source());
-    if causes()
+    if error_chain(&*error)
         .filter_map(|cause| cause.downcast_ref::<io::Error>())
         .any(|io| io.kind() == io::ErrorKind::ConnectionRefused)
     {
         return Error::ConnectionRefused;
     }
-    Error::InternalError(Some(causes().map(ToString::to_string).collect::<Vec<_>>().join(": ")))
+    Error::InternalError(Some(with_causes(&*error)))
 }

@@ -13,7 +13,7 @@ use http::header::{self, HeaderName, HeaderValue};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 pub use recording::{Recorded, Recording};
-use tidewell_core::FailureCode;
+use tidewell_core::{FailureCode, origin};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::Capability;
@@ -70,19 +70,17 @@ impl Hooks {
 
     fn permit(&mut self, request: &Request<WasiBody>) -> Result<Egress, (FailureCode, String)> {
         let (uri, method) = (request.uri(), request.method());
-        let origin =
-            || format!("{}://{}", uri.scheme_str().unwrap_or("?"), uri.authority().map_or("?", |it| it.as_str()));
         self.requests += 1;
         match &self.egress {
             None => Err((
                 FailureCode::OriginDenied,
-                format!("sent a request to {}. Only a provider may, to its model's `base_url`", origin()),
+                format!("sent a request to {}. Only a provider may, to its model's `base_url`", origin(uri)),
             )),
             Some(egress) if !egress.endpoint.is_origin_of(uri) => Err((
                 FailureCode::OriginDenied,
                 format!(
                     r#"sent a request to {0}, which is not its model's origin. `base_url = "{0}"` would allow it"#,
-                    origin()
+                    origin(uri)
                 ),
             )),
             // One opens a tunnel to anywhere, and the other echoes the key.

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{self, *};
@@ -28,6 +29,9 @@ use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
 /// A prompt of 16 MiB, with room for its escapes.
 const MAX_LINE_BYTES: usize = 64 << 20;
+const OUTPUT_BYTES: usize = 64 << 10;
+/// How long an editor that has closed its end has to read the last replies.
+const FAREWELL: Duration = Duration::from_secs(2);
 const PAGE: usize = 100;
 const WAITING_ORDERS: usize = 64;
 
@@ -47,8 +51,10 @@ struct Editor {
 pub async fn serve(host: Opening, agent: tidewell_runtime::Result<String>) -> io::Result<()> {
     let editor = Arc::new(Editor { host, agent, capabilities: OnceLock::new(), threads: Mutex::default() });
     let input = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-    let output =
-        SinkExt::<String>::sink_map_err(FramedWrite::new(tokio::io::stdout(), LinesCodec::new()), io::Error::other);
+    // Each write to standard output is a trip to another thread, so the lines that are ready go together.
+    let (output, mut ready) = tokio::io::duplex(OUTPUT_BYTES);
+    let writing = tokio::spawn(async move { tokio::io::copy(&mut ready, &mut tokio::io::stdout()).await });
+    let output = SinkExt::<String>::sink_map_err(FramedWrite::new(output, LinesCodec::new()), io::Error::other);
     let transport = Lines::new(output, input.map(|line| line.map_err(io::Error::other)));
     let dispatch =
         async |request: ClientRequest, responder: Responder, client| editor.obey(request, responder, client).await;
@@ -57,11 +63,9 @@ pub async fn serve(host: Opening, agent: tidewell_runtime::Result<String>) -> io
         Ok(())
     };
     let agent = Agent.v1().name("tidewell").on_receive_request(dispatch, on_receive_request!());
-    agent
-        .on_receive_notification(cancel, on_receive_notification!())
-        .connect_to(transport)
-        .await
-        .map_err(io::Error::other)
+    let ended = agent.on_receive_notification(cancel, on_receive_notification!()).connect_to(transport).await;
+    let _ = tokio::time::timeout(FAREWELL, writing).await;
+    ended.map_err(io::Error::other)
 }
 
 impl Editor {

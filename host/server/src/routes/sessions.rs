@@ -105,7 +105,7 @@ async fn export_session(
 /// List a turn's model calls
 #[utoipa::path(
     get, path = "/v1/sessions/{id}/turns/{turn}/model-calls", tag = "sessions",
-    responses((status = OK, description = "Those of its harness, in order", body = ModelCalls)),
+    responses((status = OK, description = "In order", body = ModelCalls)),
 )]
 async fn list_model_calls(Caller(host): Caller, Path((id, turn)): Path<(SessionId, TurnId)>) -> Reply {
     reply(StatusCode::OK, List { data: host.model_calls(&id, turn).await? })

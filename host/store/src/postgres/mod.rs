@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub(crate) use connection::Postgres;
 pub(crate) use member::{Member, members};
-use tidewell_core::{WorkerId, to_json};
+use tidewell_core::{WorkerId, to_json, with_causes};
 use tokio_postgres::error::SqlState;
 pub use url::DatabaseUrl;
 
@@ -57,15 +57,10 @@ pub(crate) fn skip_used_keys(database: &dyn Database) -> Result<()> {
     database.execute("SELECT setval(pg_get_serial_sequence('sessions', 'key'), max(key)) FROM sessions", &[])
 }
 
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         // The detail of an error can quote a row.
-        let cause = error.as_db_error().map_or_else(|| causes(&error), |error| error.message().into());
+        let cause = error.as_db_error().map_or_else(|| with_causes(&error), |error| error.message().into());
         let remedy = match error.code() {
             // The only foreign key keeps a pin from being dropped just as another session takes it up.
             Some(

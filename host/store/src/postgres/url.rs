@@ -35,7 +35,7 @@ impl FromStr for DatabaseUrl {
         let value = |key| form_urlencoded::parse(query.as_bytes()).find(|(its, _)| its == key).map(|(_, value)| value);
         let rest = query.split('&').filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="));
         let config = format!("{start}?{}", rest.collect::<Vec<_>>().join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| super::causes(&error))?;
+        let mut config = config.map_err(|error| tidewell_core::with_causes(&error))?;
 
         let roots = value("sslrootcert").filter(|path| path != "system");
         let is_local = |host: &Host| match host {

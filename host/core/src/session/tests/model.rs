@@ -66,7 +66,7 @@ pub(super) struct Node {
     pub(super) log: Vec<Event>,
     pub(super) history: Vec<HistoryEntry>,
     pub(super) retried: usize,
-    claims: HashMap<String, Claim>,
+    seen_requests: HashMap<String, SeenRequest>,
     leases: Vec<Operation>,
 }
 
@@ -76,7 +76,7 @@ fn nth_latest<T: Clone>(items: &[T], which: usize) -> Option<T> {
 
 impl Node {
     fn new(session: Session) -> Self {
-        Self { session, log: vec![], history: vec![], retried: 0, claims: HashMap::new(), leases: vec![] }
+        Self { session, log: vec![], history: vec![], retried: 0, seen_requests: HashMap::new(), leases: vec![] }
     }
 
     /// Its own, and not those that it mirrors.
@@ -117,7 +117,7 @@ impl Model {
         let profile = Profile {
             agent: "a".into(),
             ancestors: vec![],
-            ledger: None,
+            fired_by: None,
             title: None,
             workspace: "/".into(),
             owner: UserId::operator(),
@@ -149,13 +149,13 @@ impl Model {
 
     fn apply(&mut self, at: usize, command: &Command) -> Result<Vec<(SessionId, Command)>, Rejection> {
         let node = &mut self.nodes[at];
-        let claim = command.claim_key().and_then(|key| node.claims.get(&key).cloned());
+        let seen = command.request_key().and_then(|key| node.seen_requests.get(&key).cloned());
         let Applied { session, changes, repeated, .. } =
-            apply(node.session.clone(), claim, command, &self.worker, self.now)?;
+            apply(node.session.clone(), seen, command, &self.worker, self.now)?;
         assert!(!repeated || (session == node.session && changes.events.is_empty()));
         node.leases.extend(changes.leased().cloned());
-        for claim in changes.claims {
-            assert!(node.claims.insert(claim.key.clone(), claim).is_none(), "something was claimed twice");
+        for seen in changes.seen_requests {
+            assert!(node.seen_requests.insert(seen.key.clone(), seen).is_none(), "something was claimed twice");
         }
         node.log.extend(changes.events.iter().map(|event| Event::clone(event)));
         node.history.extend(changes.history.into_iter().map(|(_, entry)| entry));

@@ -41,6 +41,7 @@ pub(super) fn enter_namespaces(confinement: &Confinement) -> io::Result<()> {
 pub(super) fn restrict(confinement: &Confinement) -> io::Result<()> {
     unshare(UnshareFlags::NEWNS)?;
     build_root(confinement)?;
+    confinement.guarded_git.iter().try_for_each(|git| guard_git(git))?;
 
     let abi = ABI::V5;
     let writable =
@@ -116,6 +117,18 @@ fn build_root(Confinement { tmp, paths, .. }: &Confinement) -> io::Result<()> {
     }
     let read_only = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
     Ok(frames.into_iter().try_for_each(|frame| mount::mount_remount(frame, read_only, ""))?)
+}
+
+/// Keeps the hooks and config, whose programs git would later run unconfined, from being changed or moved aside. This is
+/// done in the new root, where a link can lead to nothing that is not shown already.
+fn guard_git(git: &Path) -> io::Result<()> {
+    let mount_in_place = |path: &Path, is_writable| match path.exists() {
+        true => attach(take(&path.canonicalize()?, is_writable)?, &path.canonicalize()?),
+        false => Ok(()),
+    };
+    mount_in_place(git, git.is_dir())?;
+    let _ = fs::create_dir(git.join("hooks"));
+    ["hooks", "config"].iter().try_for_each(|name| mount_in_place(&git.join(name), false))
 }
 
 fn mount_tmpfs(path: &Path) -> io::Result<()> {

@@ -7,7 +7,8 @@ use std::{env, fs, io};
 use serde::{Deserialize, Serialize};
 use tidewell_core::matches_glob;
 
-use crate::tools::{TMP_DIR, ToolContext};
+use crate::storage::TMP_DIR;
+use crate::tools::ToolContext;
 
 const VARIABLES: [&str; 10] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "RUSTUP_TOOLCHAIN"];
@@ -72,6 +73,8 @@ pub(super) struct Confinement {
     pub(super) tmp: PathBuf,
     /// Nothing else exists. In path order, which puts a directory before what it holds.
     pub(super) paths: BTreeMap<PathBuf, Access>,
+    /// The workspace's `.git`, unless the operator lets commands write all of it.
+    pub(super) guarded_git: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +100,7 @@ impl Plan {
     pub(super) fn new(command: String, workspace: PathBuf, context: &ToolContext) -> io::Result<Self> {
         let (settings, catalog) = (&context.agent.exec, &context.catalog);
         let is_passed = |name: &String| {
-            (is_harmless_variable(name) || settings.env.iter().any(|glob| matches_glob(glob, name)))
+            (is_harmless_variable(name) || settings.pass_env.iter().any(|glob| matches_glob(glob, name)))
                 && !catalog.key_variables.contains(name)
         };
         let mut env: BTreeMap<_, _> = inheritable_variables().filter(|(name, _)| is_passed(name)).collect();
@@ -119,7 +122,10 @@ impl Confinement {
         let tmp = context.host.session_dir(TMP_DIR, &context.session);
         fs::create_dir_all(&tmp)?;
 
-        let mut confinement = Self { network: settings.network, tmp, paths: BTreeMap::new() };
+        let git = workspace.join(".git");
+        let is_opened = settings.write.iter().any(|path| path.canonicalize().is_ok_and(|path| path == git));
+        let guarded_git = (!is_opened).then_some(git);
+        let mut confinement = Self { network: settings.network, tmp, paths: BTreeMap::new(), guarded_git };
         let resolver = settings.network.then(|| PathBuf::from("/etc/resolv.conf"));
         let readable: BTreeSet<_> = toolchains().chain(settings.read.iter().cloned()).chain(resolver).collect();
         readable.iter().for_each(|path| confinement.show(path, Access::Read));

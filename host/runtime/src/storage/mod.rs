@@ -1,15 +1,24 @@
 //! Where everything is kept, and what can be done to it without running an agent.
 
+mod backup;
+mod library;
+mod session_dirs;
+mod tokens;
+
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use backup::Restored;
+pub use library::{InstalledPlugin, Library};
+pub(crate) use session_dirs::{TMP_DIR, WORKSPACES_DIR, copy_workspace, is_made_by_host};
 use tidewell_core::{DEFAULT_CONFIG, Digest, to_json};
 use tidewell_store::{DatabaseUrl, Observer, Store};
+pub(crate) use tokens::TOKEN_PREFIX;
 
 use crate::config::{Config, Timeouts};
-use crate::{Error, Library, Result, Shelved};
+use crate::{Error, Result};
 
 /// A data directory, and the database that goes with it.
 #[derive(Clone)]
@@ -90,7 +99,7 @@ impl Storage {
     }
 
     /// Installs a plugin in place of any of the same name, or with None removes that.
-    pub async fn set_plugin(&self, name: &str, plugin: Option<(Shelved, Arc<[u8]>)>) -> Result<()> {
+    pub async fn set_plugin(&self, name: &str, plugin: Option<(InstalledPlugin, Arc<[u8]>)>) -> Result<()> {
         if self.store.is_shared() {
             self.store.set_plugin(name.into(), plugin.map(|(record, wasm)| (to_json(&record), wasm.to_vec()))).await?;
             return self.copy_plugins().await;
@@ -109,7 +118,7 @@ impl Storage {
         }
         let library = self.location.library();
         let copy = self.store.read(move |store| {
-            let stored: Vec<Shelved> = store.plugins()?;
+            let stored: Vec<InstalledPlugin> = store.plugins()?;
             for plugin in stored.iter().filter(|it| library.find(&it.name).ok().flatten().as_ref() != Some(it)) {
                 let build = store.plugin(&plugin.name)?.filter(|build| Digest::of(build) == plugin.sha256);
                 build

@@ -6,7 +6,7 @@ use tidewell_sandbox::{Capability, Plugin};
 use utoipa::ToSchema;
 
 use crate::Host;
-use crate::catalog::{Agent, Catalog, Installed};
+use crate::catalog::{Agent, Catalog, ConfiguredPlugin};
 
 /// An agent that sessions can be made with.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -66,7 +66,7 @@ pub struct Grant {
 impl Host {
     /// The agents that its caller may use, by name.
     pub fn agents(&self) -> Vec<AgentStatus> {
-        let catalog = self.0.catalog();
+        let catalog = self.shared.catalog();
         let status = |agent: &Agent| AgentStatus {
             name: agent.name.clone(),
             model: agent.models[0].name.clone(),
@@ -84,13 +84,13 @@ impl Host {
 
     /// The plugins that new turns run on.
     pub async fn plugins(&self) -> Plugins {
-        let (catalog, mut data) = (self.0.catalog(), Vec::new());
-        for installed in catalog.plugins.values() {
-            let users = catalog.agents.values().filter(|agent| agent.uses(installed));
+        let (catalog, mut data) = (self.shared.catalog(), Vec::new());
+        for configured in catalog.plugins.values() {
+            let users = catalog.agents.values().filter(|agent| agent.uses(configured));
             let agents: Vec<_> = users.map(|agent| agent.name.clone()).collect();
             // The demo's are not loaded until they are needed.
-            if (installed.if_loaded().is_some() || !agents.is_empty())
-                && let Ok(plugin) = installed.get(&self.0.sandbox).await
+            if (configured.if_loaded().is_some() || !agents.is_empty())
+                && let Ok(plugin) = configured.get(&self.shared.sandbox).await
             {
                 data.push(PluginStatus {
                     name: plugin.name.to_string(),
@@ -98,31 +98,31 @@ impl Host {
                     version: plugin.module.manifest.version.clone(),
                     sha256: plugin.module.digest.clone(),
                     agents,
-                    grant: grant(installed, plugin, &catalog),
+                    grant: grant(configured, plugin, &catalog),
                 });
             }
         }
         // The error quotes the config.
-        Plugins { data, error: self.0.config_fault.lock().clone().filter(|_| self.is_admin()) }
+        Plugins { data, error: self.shared.config_fault.lock().clone().filter(|_| self.is_admin()) }
     }
 }
 
 impl Agent {
-    fn uses(&self, plugin: &Installed) -> bool {
+    fn uses(&self, plugin: &ConfiguredPlugin) -> bool {
         let providers = self.models.iter().chain(&self.escalate_to).map(|model| &model.provider);
         providers.chain(&self.gates).chain([&self.harness]).any(|used| used.name == plugin.name)
     }
 }
 
-fn grant(installed: &Installed, plugin: &Plugin, catalog: &Catalog) -> Grant {
-    let served = catalog.models.values().filter(|model| model.provider.name == installed.name);
+fn grant(configured: &ConfiguredPlugin, plugin: &Plugin, catalog: &Catalog) -> Grant {
+    let served = catalog.models.values().filter(|model| model.provider.name == configured.name);
     let mut origins: Vec<_> = served.filter_map(|model| Some(model.endpoint.as_ref()?.origin())).collect();
     origins.sort();
     origins.dedup();
     Grant {
         memory_bytes: plugin.memory,
-        models: installed.models().map(Into::into).collect(),
+        models: configured.models().map(Into::into).collect(),
         origins,
-        credential: installed.asks_for(Capability::is_credential),
+        credential: configured.asks_for(Capability::is_credential),
     }
 }

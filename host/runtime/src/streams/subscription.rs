@@ -8,8 +8,8 @@ use futures_util::future::OptionFuture;
 use tidewell_core::*;
 use tokio::time::{Instant, Sleep};
 
-use crate::dispatch::STORE_RETRY;
-use crate::hub::{Feed, Item};
+use super::hub::{Feed, Item};
+use crate::work::STORE_RETRY;
 use crate::{Accepted, Host, Result};
 
 const PAGE: u64 = 512;
@@ -41,8 +41,8 @@ impl Subscription {
     /// Joins the hub first, so that nothing can happen unseen between that and reading the log.
     pub(crate) fn open(host: Host, session: SessionId) -> Self {
         let feed = Arc::default();
-        host.0.hub.join(&session, &feed);
-        let heartbeat = Box::pin(tokio::time::sleep(host.0.catalog().timeouts.heartbeat));
+        host.shared.hub.join(&session, &feed);
+        let heartbeat = Box::pin(tokio::time::sleep(host.shared.catalog().timeouts.heartbeat));
         Self {
             host,
             session,
@@ -67,7 +67,7 @@ impl Subscription {
         let session = self.host.read(move |store| store.session(&id)).await?;
         (self.cursor, self.logged) = (after.min(session.last_seq), session.last_seq);
         self.pending.clear();
-        self.host.0.watch_if_elsewhere(&session);
+        self.host.shared.watch_if_elsewhere(&session);
         // A client that has been here before may hold deltas of a message, which is about to be sent from its start.
         if let (Some(turn), Status::Running) = (&session.turn, session.status())
             && turn.id.seq().is_some_and(|started| started <= after)
@@ -97,7 +97,7 @@ impl Subscription {
     pub async fn next(&mut self) -> Result<Option<Vec<Arc<Event>>>> {
         let mut ready = Vec::new();
         while ready.is_empty() {
-            if self.has_ended() || self.host.1.as_ref().is_some_and(|caller| caller.revoked.is_cancelled()) {
+            if self.has_ended() || self.host.caller.as_ref().is_some_and(|caller| caller.revoked.is_cancelled()) {
                 return Ok(None);
             } else if self.cursor < self.logged {
                 let (id, after, limit) =
@@ -118,13 +118,13 @@ impl Subscription {
                 }
                 page.into_iter().for_each(|event| self.deliver(Arc::new(event), &mut ready));
             } else if let Some(Item::Lagged) = self.pending.front() {
-                self.host.0.hub.join(&self.session, &self.feed);
+                self.host.shared.hub.join(&self.session, &self.feed);
                 self.resume(self.cursor).await?;
             } else if !self.drain(&mut ready) {
                 tokio::select! {
                     biased;
                     () = self.feed.filled.notified() => {}
-                    Some(()) = OptionFuture::from(self.host.1.as_ref().map(|it| Box::pin(it.revoked.cancelled()))) => {}
+                    Some(()) = OptionFuture::from(self.host.caller.as_ref().map(|it| Box::pin(it.revoked.cancelled()))) => {}
                     () = &mut self.heartbeat => ready.push(self.beat()),
                 }
             }
@@ -184,8 +184,8 @@ impl Subscription {
     }
 
     fn beat(&mut self) -> Arc<Event> {
-        self.heartbeat.as_mut().reset(Instant::now() + self.host.0.catalog().timeouts.heartbeat);
-        self.unstored(None, EventBody::Heartbeat { server_time: self.host.0.now(), last_seq: self.cursor })
+        self.heartbeat.as_mut().reset(Instant::now() + self.host.shared.catalog().timeouts.heartbeat);
+        self.unstored(None, EventBody::Heartbeat { server_time: self.host.shared.now(), last_seq: self.cursor })
     }
 
     fn unstored(&self, turn: Option<TurnId>, body: EventBody) -> Arc<Event> {
@@ -195,6 +195,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.host.0.hub.leave(&self.session, &self.feed);
+        self.host.shared.hub.leave(&self.session, &self.feed);
     }
 }

@@ -1,4 +1,4 @@
-//! The host's chores: taking up operations that are due or orphaned, and renewing leases.
+//! Takes up operations that are due or orphaned, and renews leases.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,10 +8,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tidewell_core::*;
 use tidewell_store::{Error, Reader};
-use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::host::Shared;
+use crate::shared::Shared;
 
 const BATCH: usize = 128;
 /// How often the holders of other leases are checked for life.
@@ -20,17 +19,7 @@ const LIVENESS_POLL: Duration = Duration::from_millis(200);
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 const AFTER_TROUBLE: Duration = Duration::from_millis(200);
 
-pub(crate) fn start(host: &Arc<Shared>, chores: &mut JoinSet<()>) {
-    chores.spawn(work(host.clone()));
-    chores.spawn(renew(host.clone()));
-    if host.attended.is_none() {
-        let host = host.clone();
-        // The store itself reports damage, and stops writing.
-        chores.spawn(async move { drop(host.store.verify().await) });
-    }
-}
-
-async fn work(host: Arc<Shared>) {
+pub(super) async fn work(host: Arc<Shared>) {
     loop {
         let nap = round(&host).await.unwrap_or_else(|error| {
             tracing::debug!("operations cannot be read now: {error}");
@@ -122,7 +111,7 @@ async fn take(host: &Shared, operation: Operation) -> bool {
     }
 }
 
-async fn renew(host: Arc<Shared>) {
+pub(super) async fn renew(host: Arc<Shared>) {
     // The store keeps the length of lease that it was opened with, whatever the config says later.
     let period = host.catalog().timeouts.lease / 4;
     loop {

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use tidewell_core::*;
 use tidewell_store::{FILE_NAME, Request};
 
+use super::{WORKSPACES_DIR, blocking, copy_workspace};
 use crate::config::Config;
-use crate::storage::blocking;
-use crate::tools::WORKSPACES_DIR;
 use crate::{Error, Location, Result, Storage};
 
 const MANIFEST: &str = "manifest.json";
@@ -107,7 +106,7 @@ impl Storage {
             let (from, to) = workspace.map(|it| (it.path(), is.workspaces.join(it.file_name())))?;
             // One that is there already is at least as new. Shared workspaces are on a file system of their own.
             if !to.exists() && fs::rename(&from, &to).is_err() {
-                crate::fork::copy(&from, &to).await?;
+                copy_workspace(&from, &to).await?;
             }
         }
         self.store.fill_from(stage.path().join(FILE_NAME)).await?;
@@ -156,7 +155,7 @@ fn private_dir(within: &Path) -> io::Result<tempfile::TempDir> {
 
 fn unpack(file: &Path, to: &Path) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(File::open(file)?));
-    archive.unpack(to).map_err(|error| io::Error::other(crate::error::root_cause(&error)))?;
+    archive.unpack(to).map_err(|error| io::Error::other(root_cause(&error)))?;
     // The reader takes a file that breaks off between two entries for a whole one. A whole one has a last block left.
     archive.into_inner().read_exact(&mut [0; 512]).map_err(|_| io::Error::other("it breaks off"))?;
     if !to.join(FILE_NAME).symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0) {

@@ -76,7 +76,7 @@ fn markdown(event: &EventBody) -> Option<String> {
             format!("**Call to {}**\n\n{}", plain(name), fenced(&format!("{arguments:#}")))
         }
         EventBody::ToolCompleted { name, status, output, .. } => {
-            format!("**Result of {}: {}**\n\n{}", plain(name), plain(to_json(status).trim_matches('"')), fenced(output))
+            format!("**Result of {}: {}**\n\n{}", plain(name), plain(&status.to_string()), fenced(output))
         }
         EventBody::ElicitationRequested { elicitation } => format!("**Asked**\n\n{}", quoted(&elicitation.ask.message)),
         EventBody::ElicitationResolved { outcome, .. } => aside(format!("That was {outcome}.")),

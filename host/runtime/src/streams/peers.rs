@@ -9,7 +9,7 @@ use tidewell_core::*;
 use tidewell_store::{Passed, Reader, Signal};
 use tokio::sync::Notify;
 
-use crate::host::Shared;
+use crate::shared::Shared;
 
 /// Even if every byte of it needs an escape, it fits in a signal.
 const PIECE_BYTES: usize = 1200;

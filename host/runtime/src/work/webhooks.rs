@@ -1,31 +1,17 @@
-//! Sends events to webhooks, signed as the Standard Webhooks specification says.
+//! Sends events to webhooks.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::*;
-use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
-use sha2::Sha256;
 use tidewell_core::*;
 use tokio::sync::{OnceCell, Semaphore, watch};
-use toml::Spanned;
 
-use crate::config::{self, Config, ConfigError};
-use crate::credential::Credential;
-use crate::dispatch::{Inbox, Shutdown};
-use crate::host::Shared;
+use super::inbox::{Inbox, halted};
+use crate::shared::Shared;
 
-const MAX_NAME_BYTES: usize = 32;
 const REQUESTS_AT_ONCE: usize = 64;
 const REPLY_TIME: Duration = Duration::from_secs(15);
-
-/// A `[webhooks.NAME]` table.
-pub(crate) struct Webhook {
-    url: String,
-    pub(crate) topics: Vec<Topic>,
-    pub(crate) secret: Credential,
-}
 
 pub(crate) struct Courier {
     /// Making it reads the system's certificates, which waits for the first delivery.
@@ -41,35 +27,6 @@ struct Payload<'a> {
     title: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
-}
-
-impl Webhook {
-    pub(crate) fn resolve(
-        name: &Spanned<String>,
-        table: &config::Webhook,
-        config: &Config,
-    ) -> Result<Self, ConfigError> {
-        let refuse = |why| config.source.error(name.span(), why);
-        if !config::is_plain_name(name.get_ref(), MAX_NAME_BYTES) {
-            return Err(refuse("a webhook's name has up to 32 letters, digits, `-` and `_`"));
-        }
-        let secret =
-            Credential::resolve("secret", &table.secret_env, &table.secret_file, &table.secret_command, config)?;
-        Ok(Self {
-            url: table.url.0.to_string(),
-            topics: table.events.clone().unwrap_or(Topic::ALL.into()),
-            secret: secret
-                .ok_or_else(|| refuse("a webhook is signed. Give it secret_env, secret_file or secret_command."))?,
-        })
-    }
-
-    pub(crate) async fn sign(&self, content: &str) -> Result<String, String> {
-        let secret = self.secret.key().await?;
-        let key = secret.strip_prefix("whsec_").map_or(Ok(secret.as_bytes().into()), |key| BASE64_STANDARD.decode(key));
-        let key = key.map_err(|_| format!("{} begins with whsec_, but the rest is not base64", self.secret))?;
-        let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
-        Ok(format!("v1,{}", BASE64_STANDARD.encode(mac.chain_update(content).finalize().into_bytes())))
-    }
 }
 
 impl Default for Courier {
@@ -92,16 +49,14 @@ impl Shared {
         session: &Session,
         (webhook, seq): (String, u64),
         lease: Lease,
-        mut inbox: watch::Receiver<Inbox>,
+        inbox: watch::Receiver<Inbox>,
     ) {
-        let stopped =
-            async { drop(inbox.wait_for(|it| it.lease_lost || it.shutdown == Some(Shutdown::Halting)).await) };
         let error = tokio::select! {
             sent = self.send_event(session, &webhook, seq) => match sent {
                 Ok(()) => return self.conclude(session.id.clone(), lease.clone(), Command::Complete(lease)).await,
                 Err(why) => Some(format!("the webhook `{webhook}` did not take the event: {why}")),
             },
-            () = stopped => None,
+            () = halted(inbox) => None,
         };
         self.release(&session.id, lease, error).await;
     }
@@ -132,7 +87,7 @@ impl Shared {
             request.header("webhook-signature", signature).body(body).send().await
         };
         // Many services put a secret in the URL, which the outer errors repeat.
-        let status = send.await.map_err(|error| crate::error::root_cause(&error.without_url()))?.status();
+        let status = send.await.map_err(|error| root_cause(&error.without_url()))?.status();
         status.is_success().then_some(()).ok_or(format!("it answered {status}"))
     }
 }

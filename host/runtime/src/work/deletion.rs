@@ -6,8 +6,8 @@ use std::time::Duration;
 use tidewell_core::*;
 use tidewell_store::{Reader, SessionFilter};
 
-use crate::host::Shared;
-use crate::tools::{TMP_DIR, WORKSPACES_DIR};
+use crate::shared::Shared;
+use crate::storage::{TMP_DIR, WORKSPACES_DIR};
 
 const PAGE: usize = 500;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);

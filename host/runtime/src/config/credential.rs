@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use toml::Spanned;
 
-use crate::config::{CommandLine, Config, ConfigError};
+use super::{CommandLine, Config, ConfigError};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 /// Keys from commands are often short-lived tokens.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tidewell_core::*;
 use tokio::sync::watch;
 
-use crate::dispatch::{Inbox, Shutdown};
-use crate::host::Shared;
+use super::inbox::{Inbox, halted};
+use crate::shared::Shared;
 use crate::tools::{Invocation, Output, ToolContext};
 
 /// Returns the command that reports its end.
@@ -15,16 +15,13 @@ pub(crate) async fn run(
     session: &Session,
     lease: Lease,
     (call, command): (CallId, String),
-    mut inbox: watch::Receiver<Inbox>,
+    inbox: watch::Receiver<Inbox>,
 ) -> Command {
     let catalog = host.catalog();
     let Some(agent) = catalog.agents.get(&session.profile.agent).cloned() else { return Command::Complete(lease) };
     let context =
         ToolContext { host, catalog, agent, session: session.id.clone(), workspace: session.profile.workspace.clone() };
-    let stopped = async move {
-        drop(inbox.wait_for(|inbox| inbox.lease_lost || inbox.shutdown == Some(Shutdown::Halting)).await)
-    };
-    let mut output = Invocation::exec(command).run(&call, context, stopped).await;
+    let mut output = Invocation::exec(command).run(&call, context, halted(inbox)).await;
     output.note_overlap();
     let Output { status, text, effect } = output;
     Command::EndJob { lease, status, output: text, effect }

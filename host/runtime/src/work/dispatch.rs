@@ -1,43 +1,18 @@
 //! Acts on commits: publishes their events, starts the work that they leased, and keeps each runner's inbox current.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tidewell_core::*;
-use tidewell_store::{Committed, Reader};
+use tidewell_store::Committed;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::host::Shared;
-use crate::{jobs, runner};
-
-/// How often finished work is offered again to a store that cannot take it.
-pub(crate) const STORE_RETRY: Duration = Duration::from_millis(200);
-
-/// What a runner needs to know of changes that others make.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Inbox {
-    pub(crate) stop: Option<Stop>,
-    pub(crate) steering: Vec<Queued>,
-    pub(crate) resolutions: Vec<Resolution>,
-    pub(crate) allowed_tools: BTreeSet<String>,
-    pub(crate) children: Vec<Child>,
-    pub(crate) open_questions: usize,
-    pub(crate) jobs: usize,
-    pub(crate) lease_lost: bool,
-    pub(crate) shutdown: Option<Shutdown>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Shutdown {
-    /// No new effect may start.
-    Draining,
-    /// Everything must stop.
-    Halting,
-}
+use super::{Inbox, Shutdown, jobs};
+use crate::runner;
+use crate::shared::Shared;
 
 pub(crate) struct Dispatcher {
     runtime: Handle,
@@ -53,28 +28,6 @@ struct Entry {
     lease: Lease,
     version: u64,
     inbox: watch::Sender<Inbox>,
-}
-
-impl Inbox {
-    fn of(session: &Session, shutdown: Option<Shutdown>) -> Self {
-        let Some(turn) = &session.turn else { return Self { shutdown, ..Self::default() } };
-        let (steering, resolutions) = (turn.steering.clone(), turn.resolutions.clone());
-        Self {
-            stop: turn.stop,
-            steering,
-            resolutions,
-            allowed_tools: session.allowed_tools.clone(),
-            children: session.children.clone(),
-            open_questions: session.elicitations.iter().filter(|open| open.question.is_some()).count(),
-            jobs: session.jobs().count(),
-            lease_lost: false,
-            shutdown,
-        }
-    }
-
-    pub(crate) fn resolution(&self, call: Option<&CallId>) -> Option<&Resolution> {
-        self.resolutions.iter().find(|resolution| resolution.call.as_ref() == call)
-    }
 }
 
 impl Dispatcher {
@@ -145,6 +98,10 @@ impl Dispatcher {
         self.shutdown.borrow().is_some()
     }
 
+    pub(super) fn is_halting(&self) -> bool {
+        *self.shutdown.borrow() == Some(Shutdown::Halting)
+    }
+
     /// Waits until no leased work is left running.
     pub(crate) async fn idle(&self) {
         self.shutdown.closed().await;
@@ -210,59 +167,6 @@ impl Shared {
                     self.dispatcher.spawn(host.conclude(id, lease.clone(), Command::Complete(lease)));
                 }
             }
-        }
-    }
-
-    /// Commits the command that completes a leased operation.
-    pub(crate) async fn conclude(self: Arc<Self>, session: SessionId, lease: Lease, command: Command) {
-        if let Err(error) = self.commit_patiently(&session, command).await {
-            self.release(&session, lease, Some(error.to_string())).await;
-        }
-    }
-
-    /// For work that is done and must not be lost: on a full disk it waits for room, until the host halts.
-    pub(crate) async fn commit_patiently(
-        &self,
-        session: &SessionId,
-        command: Command,
-    ) -> tidewell_store::Result<Arc<Committed>> {
-        let (command, mut is_logged) = (Arc::new(command), false);
-        loop {
-            match self.commit(session, command.clone()).await {
-                Err(error @ tidewell_store::Error::Unavailable(_))
-                    if *self.dispatcher.shutdown.borrow() != Some(Shutdown::Halting) =>
-                {
-                    if !std::mem::replace(&mut is_logged, true) {
-                        tracing::warn!(%session, "finished work is waiting to be stored: {error}");
-                    }
-                }
-                outcome => return outcome,
-            }
-            tokio::time::sleep(STORE_RETRY).await;
-        }
-    }
-
-    /// For chores, which have nobody to report to.
-    pub(crate) async fn read_patiently<T, Query>(&self, query: impl Fn() -> Query) -> T
-    where
-        T: Send + 'static,
-        Query: FnOnce(&Reader) -> tidewell_store::Result<T> + Send + 'static,
-    {
-        loop {
-            match self.store.read(query()).await {
-                Ok(found) => return found,
-                Err(_) => tokio::time::sleep(STORE_RETRY).await,
-            }
-        }
-    }
-
-    /// Gives a lease back. If even that fails, the lease is void once this process ends.
-    pub(crate) async fn release(&self, session: &SessionId, lease: Lease, error: Option<String>) {
-        let operation = lease.operation.clone();
-        match self.commit_patiently(session, Command::Release(lease, error.clone())).await {
-            Ok(_) => error.iter().for_each(|error| tracing::warn!(%operation, "{error:?}")),
-            Err(tidewell_store::Error::Rejected(_)) => {}
-            Err(error) => tracing::error!(%operation, "its lease could not be given back: {error}"),
         }
     }
 }

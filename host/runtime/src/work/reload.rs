@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, ConfigError};
-use crate::host::Shared;
+use crate::shared::Shared;
 
 /// Polling follows renames and swapped links, which file notifications do not.
 const POLL: Duration = Duration::from_millis(250);

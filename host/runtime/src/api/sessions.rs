@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidewell_core::*;
 use tidewell_store::Committed;
 use utoipa::ToSchema;
 
+use crate::shared::new_session_id;
 use crate::tools::HostTool;
 use crate::{Error, Host, Result, Snapshot, Subscription, config, schema};
 
@@ -69,7 +69,7 @@ impl Host {
     /// Makes a session.
     pub async fn create_session(&self, NewSession { agent: name, title, tools, cwd }: NewSession) -> Result<Snapshot> {
         self.check_ready()?;
-        let (host, agents) = (&self.0, &self.0.catalog().agents);
+        let (host, agents) = (&self.shared, &self.shared.catalog().agents);
         let agent = agents.get(&name).ok_or_else(|| {
             Rejection::Invalid(format!(
                 "there is no agent {name:?}. {}",
@@ -156,14 +156,14 @@ impl Host {
     /// nothing is delivered.
     pub async fn delete_session(&self, session: &SessionId) -> Result<()> {
         self.commit(session, Command::Delete).await?;
-        self.0.clear_leftovers().await;
+        self.shared.clear_leftovers().await;
         Ok(())
     }
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
-        let catalog = self.0.catalog();
-        let (models, _place) = (&catalog.models, self.0.dispatcher.admit(catalog.limits.running_turns.get())?);
+        let catalog = self.shared.catalog();
+        let (models, _place) = (&catalog.models, self.shared.dispatcher.admit(catalog.limits.running_turns.get())?);
         if let Some(model) =
             submission.settings.iter().flat_map(|it| &it.model).find(|model| !models.contains_key(*model))
         {
@@ -187,12 +187,6 @@ pub(crate) fn check_title(title: Option<&str>) -> Result<()> {
         ..=MAX_TITLE_BYTES => Ok(()),
         _ => Err(Rejection::Invalid(format!("a title has at most {MAX_TITLE_BYTES} bytes. Shorten it.")).into()),
     }
-}
-
-/// Ids rise even within a millisecond, so that sessions list in the order that they were made.
-pub(crate) fn new_session_id() -> SessionId {
-    static IDS: Mutex<ulid::Generator> = Mutex::new(ulid::Generator::new());
-    SessionId::new(&IDS.lock().generate().unwrap_or_else(|_| ulid::Ulid::new()).to_string().to_lowercase())
 }
 
 fn client_tools(declared: Vec<ClientTool>) -> std::result::Result<Vec<Tool>, String> {

@@ -167,7 +167,7 @@ impl Host {
         }
     }
 
-    /// The requests that a turn's harness made of models, up to its last checkpoint.
+    /// The requests that a turn made of models, up to its last checkpoint.
     pub async fn model_calls(&self, session: &SessionId, turn: TurnId) -> Result<Vec<ModelCall>> {
         let session = session.clone();
         let read = self.read(move |store| match turn.seq().filter(|seq| session.turn(*seq) == turn) {
@@ -214,7 +214,7 @@ impl Host {
 
     /// Why this host cannot run a session's turns, if it cannot.
     pub fn obstacle(&self, session: &Snapshot) -> Option<String> {
-        let worker = self.0.worker();
+        let worker = self.shared.worker();
         let is_elsewhere = !worker.reaches(session.machine.as_ref());
         let elsewhere =
             is_elsewhere.then(|| "the session's workspace is on another machine. Go on with it there.".into());

@@ -16,7 +16,7 @@ pub struct Library(PathBuf);
 
 /// What is known of an installed plugin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shelved {
+pub struct InstalledPlugin {
     /// What configs call it.
     pub name: String,
     /// `provider`, `harness` or `gate`.
@@ -47,7 +47,7 @@ impl Library {
     }
 
     /// All of them, by name.
-    pub fn list(&self) -> io::Result<Vec<Shelved>> {
+    pub fn list(&self) -> io::Result<Vec<InstalledPlugin>> {
         let mut names: Vec<_> =
             self.files("json")?.iter().filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect();
         names.sort();
@@ -55,7 +55,7 @@ impl Library {
     }
 
     /// The one of this name.
-    pub fn find(&self, name: &str) -> io::Result<Option<Shelved>> {
+    pub fn find(&self, name: &str) -> io::Result<Option<InstalledPlugin>> {
         let path = self.0.join(name).with_extension("json");
         if !Self::is_name(name) || !path.exists() {
             return Ok(None);
@@ -65,7 +65,7 @@ impl Library {
 
     /// The build that a name is pinned to.
     pub fn read(&self, name: &str) -> io::Result<Option<Arc<[u8]>>> {
-        let Some(Shelved { sha256, .. }) = self.find(name)? else { return Ok(None) };
+        let Some(InstalledPlugin { sha256, .. }) = self.find(name)? else { return Ok(None) };
         match read_component(&self.0.join(format!("{sha256}.wasm"))) {
             Ok(wasm) if Digest::of(&wasm) == sha256 => Ok(Some(wasm)),
             Ok(_) => Err(damaged(name, "its file no longer has the digest that it was installed with")),
@@ -74,7 +74,7 @@ impl Library {
     }
 
     /// Installs a build, in place of any of the same name.
-    pub(crate) fn add(&self, plugin: &Shelved, wasm: &[u8]) -> io::Result<()> {
+    pub(crate) fn add(&self, plugin: &InstalledPlugin, wasm: &[u8]) -> io::Result<()> {
         let _turn = self.lock()?;
         self.write(&format!("{}.wasm", plugin.sha256), wasm)?;
         self.write(&format!("{}.json", plugin.name), to_json(plugin).as_bytes())?;

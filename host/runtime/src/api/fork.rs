@@ -1,14 +1,13 @@
 //! Makes a session that goes on from where one of another's turns ended.
 
-use std::path::Path;
-
 use serde::Deserialize;
 use tidewell_core::*;
 use utoipa::ToSchema;
 
-use crate::sessions::{check_title, new_session_id};
-use crate::tools::{WORKSPACES_DIR, is_made_by_host};
-use crate::{Error, Host, Result, Snapshot};
+use super::sessions::check_title;
+use crate::shared::new_session_id;
+use crate::storage::{WORKSPACES_DIR, copy_workspace, is_made_by_host};
+use crate::{Host, Result, Snapshot};
 
 /// Where to fork a session.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -25,11 +24,12 @@ impl Host {
     pub async fn fork(&self, from: &SessionId, NewFork { turn, title }: NewFork) -> Result<Snapshot> {
         self.check_ready()?;
         check_title(title.as_deref())?;
-        let (host, id, from) = (&self.0, new_session_id(), from.clone());
+        let (host, id, from) = (&self.shared, new_session_id(), from.clone());
         let read = self.read(move |store| {
-            let (source, latest) = (store.session(&from)?, store.end_of_turn(&from, None)?);
+            let profile = store.session(&from)?.profile;
             let last_seq = match &turn {
-                None => latest
+                None => store
+                    .end_of_turn(&from, None)?
                     .ok_or(Rejection::Conflict("none of its turns has ended, so there is nothing to fork.".into()))?,
                 Some(turn) => {
                     let seq = turn.seq().filter(|seq| from.turn(*seq) == *turn).unwrap_or(0);
@@ -38,15 +38,13 @@ impl Host {
                 }
             };
             let (start, history_len) = store.history_at(&from, last_seq)?;
-            // Only the latest state is stored, and it would tell of turns that the fork never had.
-            let is_current = source.turn.is_none() && latest == Some(last_seq);
-            let state = if is_current { source.state } else { Default::default() };
-            Ok(Fork { from, last_seq, history_len, start, profile: source.profile, state })
+            let harness_state = store.harness_state_at(&from, last_seq)?;
+            Ok(Fork { from, last_seq, history_len, start, profile, harness_state })
         });
         let mut fork = read.await?;
 
         let profile = &mut fork.profile;
-        (profile.ancestors, profile.ledger, profile.created) = (Vec::new(), None, host.now());
+        (profile.ancestors, profile.fired_by, profile.created) = (Vec::new(), None, host.now());
         profile.owner = self.user();
         self.check_agent(&profile.agent)?;
         profile.title = title.or(profile.title.take());
@@ -58,7 +56,7 @@ impl Host {
                 return Err(Rejection::Conflict(why.into()).into());
             }
             profile.machine = profile.machine.take().map(|_| host.store.machine().clone());
-            copy(&std::mem::replace(&mut profile.workspace, own_workspace.clone()), &own_workspace).await?;
+            copy_workspace(&std::mem::replace(&mut profile.workspace, own_workspace.clone()), &own_workspace).await?;
         }
         let committed = host.commit(&id, Command::Fork(Box::new(fork))).await;
         if committed.is_err() {
@@ -66,17 +64,4 @@ impl Host {
         }
         Ok(Snapshot::new(committed?.applied.session.clone()))
     }
-}
-
-pub(crate) async fn copy(from: &Path, to: &Path) -> Result<()> {
-    if !from.exists() {
-        return Ok(());
-    }
-    let why = match tokio::process::Command::new("cp").arg("-a").args([from, to]).output().await {
-        Ok(output) if output.status.success() => return Ok(()),
-        Ok(output) => String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned(),
-        Err(error) => error.to_string(),
-    };
-    let _ = tokio::fs::remove_dir_all(to).await;
-    Err(Error::Unavailable(format!("its workspace cannot be copied: {why}")))
 }
