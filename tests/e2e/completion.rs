@@ -29,7 +29,9 @@ fn a_command_supports_the_files_that_it_wrote_and_a_pass_goes_stale_however_the_
     exec("echo notes > NOTES.md; touch made/more.js");
     assert!(stays("All 3 tests pass."));
 
-    let changes: [&dyn Fn(); 4] = [
+    let changes: [&dyn Fn(); 6] = [
+        &|| drop(session.tools(write("build/rules.py"))),
+        &|| drop(exec("mkdir -p src/target; touch src/target/arm.py")),
         &|| drop(session.tools(write("lib.py"))),
         &|| drop(exec("echo >> lib.py")),
         &|| world.write("lib.py", "by hand"),

@@ -14,7 +14,7 @@ use super::model::Spent;
 use super::recovery::Recovery;
 use crate::catalog::{ConfiguredPlugin, Model};
 use crate::rehearsal::ModelCallPlace;
-use crate::tools::ToolContext;
+use crate::tools::{ToolContext, is_unsurveyed_source};
 
 /// For one message, over all of its gates.
 const MAX_MODEL_CALLS: u32 = 8;
@@ -63,11 +63,11 @@ impl GateServices for Granted {
             let mut was_written = false;
             for receipt in receipts.iter_mut().rev() {
                 match &mut receipt.effect {
-                    // In a workspace too large to survey, the file tools' own writes are all that is known.
                     Effect::Ran(run) | Effect::Called(run) => {
-                        run.stale |= run.sources.zip(sources).map_or(was_written, |(then, now)| then != now)
+                        run.stale |= was_written || sources.is_some_and(|now| run.sources != Some(now))
                     }
-                    Effect::Wrote(_) => was_written = true,
+                    // In a workspace too large to survey, the file tools' own writes are all that is known.
+                    Effect::Wrote(path) => was_written |= sources.is_none() || is_unsurveyed_source(path),
                     Effect::Read(_) => {}
                 }
             }

@@ -2,8 +2,7 @@
 //! later pass can tell that they have changed, whoever changed them.
 
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -12,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ignore::gitignore::Gitignore;
 use rayon::prelude::*;
 use tidewell_core::Fingerprint;
+use xxhash_rust::xxh64::xxh64;
 
 use super::workspace::Workspace;
 
@@ -20,6 +20,8 @@ const MAX_ENTRIES: usize = 500_000;
 const MAX_DEPTH: usize = 64;
 const MAX_LISTED: usize = 1000;
 const MAX_UNTRACKED: usize = 100;
+/// A smaller executable is taken for a script.
+const SMALLEST_BINARY: u64 = 8192;
 
 /// A file's change time, in seconds and nanoseconds.
 pub(super) type FileTime = (i64, i64);
@@ -95,29 +97,27 @@ impl Walk<'_> {
             verdicts.into_iter().find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
         };
         let inside = dir.strip_prefix(&self.workspace.root).unwrap_or(dir);
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let place = hasher.hash_one(inside);
-
+        // Receipts store the sum, so it must not depend on the version of Rust.
+        let place = xxh64(inside.as_os_str().as_bytes(), 0);
+        // There, a directory such as `build` which git is not told to ignore is a module.
+        let is_in_src = rules.is_some() && inside.iter().any(|part| part == "src");
         let visit = |mut survey: Survey, (name, entry): &(std::ffi::OsString, fs::DirEntry)| {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if is_private(name) || self.workspace.is_protected(&entry.path()) {
                     return survey;
-                } else if is_output(name) || depth == MAX_DEPTH || is_ignored(name, true) {
+                } else if (is_output(name) && !is_in_src) || depth == MAX_DEPTH || is_ignored(name, true) {
                     survey.untracked.push(format!("{}/", inside.join(name).display()));
                     return survey;
                 }
                 return survey.merge(self.directory(&entry.path(), rules, depth + 1));
             }
             let Ok(file) = entry.metadata() else { return survey };
-            let is_source = is_source(name, &file) && !is_ignored(name, false);
+            let is_program =
+                || !name.as_bytes().contains(&b'.') && file.mode() & 0o111 != 0 && file.len() >= SMALLEST_BINARY;
+            let is_source = is_source(name) && !is_program() && !is_ignored(name, false);
             if is_source {
-                survey.sum = survey.sum.wrapping_add(hasher.hash_one((
-                    place,
-                    name,
-                    file.len(),
-                    file.mtime(),
-                    file.mtime_nsec(),
-                )));
+                let stamp = [file.len() as i64, file.mtime(), file.mtime_nsec()].map(i64::to_le_bytes);
+                survey.sum = survey.sum.wrapping_add(xxh64(stamp.as_flattened(), xxh64(name.as_bytes(), place)));
             }
             if (file.ctime(), file.ctime_nsec()) >= self.since {
                 survey.wrote.push(inside.join(name).display().to_string());
@@ -127,6 +127,12 @@ impl Walk<'_> {
         };
         entries.par_iter().fold(Survey::default, visit).reduce(Survey::default, Survey::merge)
     }
+}
+
+/// Whether a file tool's write to this path changes a source that a survey may pass over.
+pub(crate) fn is_unsurveyed_source(path: &str) -> bool {
+    let mut parts = Path::new(path).iter();
+    parts.next_back().is_some_and(is_source) && parts.any(is_output)
 }
 
 /// Nobody reports on what is in these.
@@ -158,7 +164,7 @@ fn is_output(name: &OsStr) -> bool {
 
 /// Whether a change to it could change what a test or a build does. Prose, reports, lock files and binaries could too,
 /// but they change all the time for other reasons.
-fn is_source(name: &OsStr, file: &Metadata) -> bool {
+fn is_source(name: &OsStr) -> bool {
     let name = name.as_bytes();
     match Path::new(OsStr::from_bytes(name)).extension().map(OsStr::as_bytes) {
         Some(b"txt") => name.starts_with(b"requirements") || name == b"CMakeLists.txt",
@@ -170,9 +176,6 @@ fn is_source(name: &OsStr, file: &Metadata) -> bool {
             b"o" | b"a" | b"d" | b"so" | b"exe" | b"pyc" | b"class" | b"jar" | b"whl" | b"gz" | b"zip" | b"tsbuildinfo",
         ) => false,
         Some(_) => !matches!(name, b"package-lock.json" | b"coverage.xml" | b"junit.xml"),
-        None => {
-            !matches!(name, b".coverage" | b"README" | b"LICENSE" | b"CHANGELOG" | b"NOTES")
-                && (file.mode() & 0o111 == 0 || file.len() < 8192)
-        }
+        None => !matches!(name, b".coverage" | b"README" | b"LICENSE" | b"CHANGELOG" | b"NOTES"),
     }
 }
