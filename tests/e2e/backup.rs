@@ -100,7 +100,7 @@ fn a_backup_under_load_is_one_moment_of_the_store() {
 fn nothing_is_overwritten_and_a_broken_backup_restores_nothing() {
     let world = World::new("");
     let (file, broken) = (world.path("backup"), world.path("broken"));
-    assert_has(World::new("").on_sqlite().run(&["backup", text(&file)]).expect(2).stderr, "no store to back up");
+    assert_has(World::new("").on_sqlite().run(&["backup", text(&file)]).expect(2).stderr, "has no store");
     world.run(&["run", "--agent", "demo", "Hi"]).expect(4);
     world.run(&["backup", text(&file)]).expect(0);
     assert_has(world.run(&["backup", text(&file)]).expect(2).stderr, "it exists");

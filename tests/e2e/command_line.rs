@@ -76,7 +76,7 @@ fn an_approval_pauses_the_run_and_answer_finishes_it() {
 
     let id = paused.json()["elicitations"][0]["id"].as_str().unwrap().to_owned();
     let unconfigured = Process::start(world.command(&["answer", &id, "accept"]).env_remove("TIDEWELL_CONFIG")).finish();
-    assert_has(unconfigured.expect(2).stderr, "Use --config");
+    assert_has(unconfigured.expect(2).stderr, "name it with --config");
     assert_eq!(world.run(&["answer", &id, "accept"]).expect(0).stdout, "Done.\n");
     assert_eq!(world.read("a.txt"), "A");
     assert_has(world.run(&["answer", &id, "decline"]).expect(2).stderr, "different answer");

@@ -201,7 +201,8 @@ fn the_judge_asks_its_granted_model_and_fails_closed() {
 
     let stubborn = server.session("a").turn("Stay");
     assert!(stubborn.answer().contains("withheld") && !stubborn.to_string().contains("Hello"));
-    server.session("a").turn("Garble").assert_failed("gate_failed", "did not reply with a ruling");
+    server.session("a").turn("Garble").assert_failed("gate_failed", "its reason is in the log");
+    assert_has(server.log(), "did not reply with a ruling");
 
     world.configure("agents.a.gates = ['judge']\nplugins.judge.settings.rubric = 'x'");
     assert_has(world.run(&["run", "--agent", "a", "Hi"]).expect(2).stderr, "grant = { models");

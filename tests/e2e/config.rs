@@ -108,3 +108,33 @@ fn the_example_config_loads() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/tidewell.toml");
     assert_has(world.run(&["run", "--config", example, "--agent", "rehearsal", "Hi"]).expect(0).stdout, "script");
 }
+
+#[test]
+fn a_config_that_has_moved_says_how_to_keep_its_sessions() {
+    let world = World::new("").on_sqlite();
+    let server = world.serve();
+    let parked = server.session("f");
+    parked.send("form");
+    let (form, id) = (parked.asked(), parked.snapshot()["config"].clone());
+    drop(server);
+
+    let moved = world.path("moved.toml");
+    let serve_moved = || {
+        std::fs::copy(world.path("config.toml"), &moved).unwrap();
+        world.serve_with(&[("TIDEWELL_CONFIG", moved.to_str().unwrap())])
+    };
+    let server = serve_moved();
+    server.rejoin(&parked.id).answer(&form, serde_json::json!({ "action": "decline" }));
+    assert_has(server.log(), &format!("put config_id = {id} under [server]"));
+    drop(server);
+    world.configure(&format!("server.config_id = {id}"));
+    assert_has(serve_moved().rejoin(&parked.id).settled().answer(), "Declined");
+}
+
+#[test]
+fn a_retention_in_bare_minutes_is_taken_for_a_mistake() {
+    let world = World::new("server.retention = '3m'");
+    assert_has(world.run(&["run", "--agent", "a", "Hi"]).expect(2).stderr, "`m` is minutes");
+    world.configure("server.retention = '3months'");
+    world.run(&["run", "--agent", "a", "Hi"]).expect(0);
+}

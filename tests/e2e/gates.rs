@@ -53,6 +53,19 @@ fn gates_chain_and_one_that_does_not_screen_holds_everything() {
     let events = world.serve().session("f").turn("echo Hi there. I created a.md.");
     assert_eq!(events.one("text.delta")["text"], "HI THERE.\n\nNOT VERIFIED: NO TOOL WROTE `A.MD`.");
     assert_eq!(events.each("gate.decided", "/gate"), ["evidence", "shout"]);
+    assert!(
+        !json!(events.all("gate.decided")).to_string().contains("a.md"),
+        "no reason keeps what a later gate changed"
+    );
+}
+
+#[test]
+fn reasoning_streams_only_if_every_gate_lets_it() {
+    let model = "models.mock = { provider = 'scripted', options.replies = [{ reasoning = 'Hush', text = 'Hi.' }] }\n";
+    let world =
+        World::new(&format!("{FIXTURE_GATE}{model}agents.b = {{ model = 'mock', gates = ['evidence', 'shout'] }}"));
+    let server = world.serve();
+    assert_eq!(["a", "b"].map(|agent| server.session(agent).turn("Go").to_string().contains("Hush")), [true, false]);
 }
 
 #[test]
@@ -68,5 +81,6 @@ fn a_gate_that_fails_traps_or_hangs_fails_the_turn_and_releases_nothing() {
         let events = server.session("f").turn(&format!("echo {text}"));
         assert_has(codes, events.last()["error"]["code"].as_str().unwrap());
         assert_eq!((events.deltas().as_str(), events.all("text.completed").len()), ("", 0));
+        assert!(!events.to_string().contains("no idea"), "a gate's own words may quote what it held");
     }
 }

@@ -24,7 +24,7 @@ fn a_schedules_result_is_the_gated_answer_with_no_further_call_and_its_questions
         _ => wire.say("Inspected the layout. I created report.md and all tests passed."),
     });
     let server = world.serve();
-    let next = server.get("/v1/schedules")["data"][0]["next"].clone();
+    let next = server.get("/v1/schedules")["data"][0]["next_firing"].clone();
     assert_has(&next, "-12-31T22:00:00Z");
     let run = server.rejoin(server.post("/v1/schedules/nightly/run", json!({})).1["session"].as_str().unwrap());
 
@@ -37,7 +37,10 @@ fn a_schedules_result_is_the_gated_answer_with_no_further_call_and_its_questions
     );
     assert_has(&log.one("tool.completed")["output"], "skipped");
     assert_eq!(
-        (&server.get("/v1/schedules")["data"][0]["next"], server.get("/v1/sessions")["data"].as_array().unwrap().len()),
+        (
+            &server.get("/v1/schedules")["data"][0]["next_firing"],
+            server.get("/v1/sessions")["data"].as_array().unwrap().len()
+        ),
         (&next, 1)
     );
     assert_eq!(server.post("/v1/schedules/other/run", json!({})).0, 404);
@@ -90,7 +93,7 @@ fn after_downtime_a_schedule_fires_once_and_one_that_left_the_config_never_does(
     awaited(&server, "schedule.finished", 1);
     let log = history(&twin);
     assert_eq!(log.outline(), "schedule.fired schedule.finished");
-    assert!(server.get("/v1/schedules")["data"][0]["next"].as_str() > log.last()["time"].as_str());
+    assert!(server.get("/v1/schedules")["data"][0]["next_firing"].as_str() > log.last()["time"].as_str());
 
     drop((server, twin));
     miss_firings();

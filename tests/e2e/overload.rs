@@ -81,7 +81,7 @@ fn large_bodies_share_a_bounded_amount_of_memory() {
 
 #[test]
 fn a_connection_that_sends_no_request_is_closed_and_a_quiet_stream_is_not() {
-    let world = World::new("timeouts.idle_connection = '1s'");
+    let world = World::new("timeouts.connection_idle = '1s'");
     let server = world.serve();
     let session = server.session("f");
     let mut stream = session.start("steerable 600000");

@@ -129,6 +129,42 @@ fn one_users_workspace_is_out_of_anothers_reach_and_an_agent_can_be_kept_for_som
 }
 
 #[test]
+fn an_agents_users_hold_for_its_old_sessions_its_model_and_every_way_round() {
+    let private = "models.dear = { provider = 'scripted' }\nagents.private = { model = 'dear', users = ['ada'] }\n";
+    let world = World::new(private);
+    let server = world.serve();
+    let bo = server.with_token(&world.token("bo", &[]));
+    let name_model =
+        |model| bo.session("f").post("/messages", json!({ "content": "echo", "settings": { "model": model } })).0;
+    assert_eq!(["mock", "dear"].map(name_model), [202, 422]);
+    assert!(
+        !format!("{:?}", (bo.post("/v1/sessions", json!({ "agent": "?" })), bo.get("/v1/plugins"))).contains("private")
+    );
+    let require = json!({ "content": "Go", "require": { "command": "true" } });
+    assert!(bo.session("demo").start_with(require).rest().last()["unmet"].is_array(), "the demo runs no command");
+
+    let old = bo.session("f");
+    old.send("form");
+    let form = old.asked();
+    world.configure("agents.f.users = ['ada']");
+    eventually("the change", || (bo.post("/v1/sessions", json!({ "agent": "f" })).0 == 422).then_some(()));
+    assert_has(old.post("/messages", json!({ "content": "echo" })).1, "not among the users");
+    assert_eq!(old.answer(&form, json!({ "action": "decline" })).0, 422);
+    assert_eq!(bo.status("DELETE", &old.path("")), 204);
+
+    for (way_round, refusal) in [
+        ("agents.a.subagents = ['private']", "could reach a sub-agent"),
+        ("agents.a = { subagents = ['private'], users = ['ada', 'bo'] }", "could reach a sub-agent"),
+        ("schedules.s = { agent = 'private', prompt = 'Go', every = '1d', user = 'bo' }", "bo is not among"),
+    ] {
+        world.configure(&[private, way_round].concat());
+        assert_has(world.run(&["run", "--agent", "a", "Hi"]).expect(2).stderr, refusal);
+    }
+    world.configure(&[private, "agents.a = { subagents = ['private'], users = ['ada'] }"].concat());
+    world.run(&["run", "--agent", "a", "Hi"]).expect(0);
+}
+
+#[test]
 fn a_revoked_token_ends_its_open_streams_and_no_others() {
     let world = World::new("");
     let server = world.serve();

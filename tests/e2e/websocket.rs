@@ -118,7 +118,7 @@ fn a_question_in_the_background_is_answered_skipped_or_expires_over_the_socket()
 #[cfg(target_os = "linux")]
 #[test]
 fn a_client_that_stops_reading_is_cut_off_and_resumes_from_its_cursor() {
-    let world = World::new("timeouts.stalled_client = '1s'");
+    let world = World::new("timeouts.client_stall = '1s'");
     let server = world.serve();
     let session = server.session("f");
     let (socket, _) = session.connect("");

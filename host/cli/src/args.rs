@@ -109,6 +109,18 @@ impl Global {
         })
     }
 
+    /// For messages. The URL may hold a password.
+    pub(crate) fn store_name(&self) -> Result<String, Usage> {
+        let Location { data_dir, database_url } = self.location()?;
+        Ok(database_url.map_or(data_dir.display().to_string(), |_| "this PostgreSQL database".into()))
+    }
+
+    /// For commands that must not take a new, empty store for the one that was meant.
+    pub(crate) fn check_has_store(&self) -> Result<(), Usage> {
+        let missing = Usage(format!("{} has no store. Check --data and --database-url.", self.store_name()?));
+        self.location()?.has_store().then_some(()).ok_or(missing)
+    }
+
     /// Opens the store for some work that runs no agent.
     pub(crate) async fn with_storage<T>(
         &self,

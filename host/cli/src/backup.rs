@@ -2,18 +2,18 @@ use std::path::Path;
 
 use tidewell_runtime::Restored;
 
+use crate::Exit;
 use crate::args::Global;
 use crate::terminal::{note, print};
-use crate::{Exit, Usage};
 
 pub(crate) async fn back_up(global: Global, file: &Path) -> anyhow::Result<Exit> {
-    let (config, location) = (global.load_config()?, global.location()?);
-    if !location.has_store() {
-        let dir = location.data_dir.display();
-        return Err(Usage(format!("{dir} has no store to back up. Check --data and --database-url.")).into());
-    }
+    let config = global.load_config()?;
+    global.check_has_store()?;
     global.with_storage(async |storage| Ok(storage.back_up(&config, file).await?)).await?;
     note(format_args!("Wrote {}. The config and its keys are not in it.", file.display()));
+    if global.location()?.database_url.is_some() {
+        note("Nor are the workspaces that only other machines have. Copy `workspaces` from each one's data directory.");
+    }
     Ok(Exit::Completed)
 }
 
@@ -26,7 +26,7 @@ pub(crate) async fn restore(global: Global, file: &Path) -> anyhow::Result<Exit>
     ));
     if let Some(first) = held.first() {
         note(format_args!(
-            "{} were unfinished, and are paused: their next steps may already have run once. To let one go on, answer it, \
+            "Unfinished, and so paused: {}. Their next steps may already have run once. To let one go on, answer it, \
              resume it in the console, or run:\n  tidewell run --session {first}{}",
             held.len(),
             global.flags()

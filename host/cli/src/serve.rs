@@ -33,8 +33,8 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
     let options = global.options(Scope::Everything)?;
     let public_url = options.config.public_url();
     let patience = Patience {
-        idle_connection: options.config.idle_connection_timeout(),
-        stalled_client: options.config.stalled_client_timeout(),
+        connection_idle: options.config.connection_idle_timeout(),
+        client_stall: options.config.client_stall_timeout(),
     };
     // Before the host opens, which takes up unfinished turns that a failure here would cut short again.
     let listener = bind(&listen)

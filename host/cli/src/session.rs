@@ -150,7 +150,9 @@ async fn export(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<
 
 fn report(replays: &[TurnReplay]) -> anyhow::Result<Exit> {
     if replays.is_empty() {
-        note("The session has no stored turn yet.");
+        note(
+            "Nothing was replayed: the session has run no turn of its own. For a fork's earlier turns, replay its source.",
+        );
     }
     for TurnReplay { turn, steps, is_whole, divergence } in replays {
         let Some(Divergence { stored, now }) = divergence else {
@@ -160,7 +162,7 @@ fn report(replays: &[TurnReplay]) -> anyhow::Result<Exit> {
         };
         print(format_args!("{turn}: diverges at step {}\n  stored:      {stored}\n  this build:  {now}", steps + 1))?;
         if stored == now {
-            print("  They differ in a part that is too long to have been kept.")?;
+            print("  They differ in a part that is not shown: a schema, a timeout, or the rest of a long text.")?;
         }
     }
     Ok(if replays.iter().any(|replay| replay.divergence.is_some()) { Exit::Failed } else { Exit::Completed })

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use serde_json::json;
-use tidewell_core::Digest;
+use tidewell_core::{Digest, Timestamp};
 use tidewell_runtime::{Storage, Token};
 
 use crate::args::Global;
@@ -12,6 +12,7 @@ use crate::{Exit, Usage};
 
 /// A token's id is this much of its digest.
 const ID_CHARS: usize = 12;
+const LONGEST_LIFETIME: Duration = Duration::from_hours(24 * 366 * 5);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -24,7 +25,7 @@ pub(crate) enum Command {
         #[arg(long)]
         admin: bool,
         /// How long it works, such as 90d [default: until it is revoked]
-        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
         expires_in: Option<Duration>,
     },
     /// List the tokens' ids and users
@@ -45,12 +46,20 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn token(global: Global, command: Command) -> anyhow::Result<Exit> {
+    if matches!(command, Command::Revoke { .. }) {
+        global.check_has_store()?;
+    }
     let run = async |storage: &Storage| match command {
         Command::Create { user, admin, expires_in } => create(storage, &global, user, admin, expires_in).await,
         Command::List { json } => list(storage, json).await,
         Command::Revoke { token, user } => revoke(storage, token.as_deref().map(str::trim), user.as_deref()).await,
     };
     global.with_storage(run).await.map(|()| Exit::Completed)
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= LONGEST_LIFETIME);
+    time.ok_or("expected a time with its unit, such as 12h or 90d, of up to five years")
 }
 
 fn id(digest: &Digest) -> &str {
@@ -68,15 +77,19 @@ async fn create(
     let listen = std::env::var("TIDEWELL_LISTEN").unwrap_or(DEFAULT_ADDRESS.into());
     let console = global.load_config().ok().and_then(|config| config.public_url());
     let console = console.map_or(format!("http://{listen}/"), |url| url.to_string());
-    note(format_args!("Token {} is for {user}, and is not shown again.", id(&Digest::of(token.as_bytes()))));
+    let lasts = lifetime.map_or("until it is revoked".into(), |it| format!("for {}", humantime::format_duration(it)));
+    let digest = Digest::of(token.as_bytes());
+    note(format_args!("Token {} is for {user}, works {lasts}, and is not shown again.", id(&digest)));
+    note(format_args!("Only servers that use {} know it.", global.store_name()?));
     note(format_args!("This link signs in to the console: {console}#token={token}"));
     Ok(print(token)?)
 }
 
 async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
     let tokens = storage.tokens().await?;
-    for Token { digest, user, admin, created, expires } in &tokens {
-        let until = expires.map(|time| format!("  until {time:.0}")).unwrap_or_default();
+    for token @ Token { digest, user, admin, created, expires } in &tokens {
+        let tense = if token.holds_at(Timestamp::now()) { "until" } else { "expired" };
+        let until = expires.map(|time| format!("  {tense} {time:.0}")).unwrap_or_default();
         match json {
             true => print_json(
                 &json!({ "id": id(digest), "user": user, "admin": admin, "created": created, "expires": expires }),

@@ -77,3 +77,10 @@ pub enum Rejection {
     #[error("the lease has passed to another worker")]
     LeaseLost,
 }
+
+impl Rejection {
+    /// For a user who is not among an agent's `users`.
+    pub fn barred_from(agent: &str) -> Self {
+        Self::Invalid(format!("you are not among the users of agent {agent:?}. Choose another."))
+    }
+}

@@ -121,10 +121,10 @@ impl Worker {
     /// The model that a session of this config and agent would run on here, or why it cannot run here.
     pub fn model_for(&self, config: &str, agent: &str) -> Result<&str, String> {
         if config != self.config {
-            return Err(match config {
-                DEFAULT_CONFIG => "the session was made under the default config. Leave out --config.".into(),
-                path => format!("the session was made under another config. Use --config {path}"),
-            });
+            let usual = if config == DEFAULT_CONFIG { "leave out --config" } else { "name it with --config" };
+            return Err(format!(
+                "the session was made under another config, {config}. To go on, {usual}. If this is that config in a new place, put config_id = {config:?} under [server]."
+            ));
         }
         let missing = || format!("the session's agent `{agent}` is not in the config. Add [agents.{agent}] again.");
         self.agents.get(agent).map(String::as_str).ok_or_else(missing)

@@ -12,6 +12,7 @@ use tidewell_store::{Committed, Quota, Reader, Token};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::catalog::Agent;
 use crate::shared::Shared;
 use crate::storage::TOKEN_PREFIX;
 use crate::{Error, Host, Result};
@@ -97,15 +98,13 @@ impl Host {
         self.is_admin() || self.user() == *owner
     }
 
+    pub(crate) fn may_use(&self, agent: &Agent) -> bool {
+        self.is_admin() || agent.is_for(&self.user())
+    }
+
     pub(crate) fn check_agent(&self, name: &str) -> Result<()> {
-        let users = self.shared.catalog().agents.get(name).and_then(|agent| agent.users.clone());
-        match users.is_none_or(|users| self.is_admin() || users.contains(&self.user())) {
-            true => Ok(()),
-            false => {
-                Err(Rejection::Invalid(format!("you are not among the users of agent {name:?}. Choose another."))
-                    .into())
-            }
-        }
+        let is_allowed = self.shared.catalog().agents.get(name).is_none_or(|agent| self.may_use(agent));
+        Ok(is_allowed.then_some(()).ok_or_else(|| Rejection::barred_from(name))?)
     }
 
     /// Reads what its caller may see.
@@ -118,8 +117,15 @@ impl Host {
 
     /// Commits what its caller may do.
     pub(crate) async fn commit(&self, session: &SessionId, command: Command) -> Result<Arc<Committed>> {
-        let quota =
-            |user| Quota { user, running_turns: self.shared.catalog().limits.user_running_turns.get() as usize };
+        let quota = |user| {
+            let catalog = self.shared.catalog();
+            let barred = catalog.agents.values().filter(|agent| !agent.is_for(&user)).map(|agent| agent.name.clone());
+            Quota {
+                barred_agents: barred.collect(),
+                user,
+                running_turns: catalog.limits.user_running_turns.get() as usize,
+            }
+        };
         Ok(self.shared.commit_within(self.owner()?.map(quota), session, command.into()).await?)
     }
 

@@ -121,9 +121,7 @@ impl GateInstance {
         let call = self.gate.tidewell_plugin_gate_guest().call_judge(&mut self.seat.store, &draft);
         let verdict = timeout(self.deadline, call).await;
         let guest::Verdict { replacement, removed, evidence, next } =
-            settle(&mut self.seat.store, verdict)?.map_err(|error| {
-                self.seat.store.data().fault(FailureCode::GateFailed, &format!("could not decide: {error}"))
-            })?;
+            settle(&mut self.seat.store, verdict)?.map_err(|error| self.seat.store.data().undecided(&error))?;
         let removed = removed.into_iter().map(|guest::Removal { kind, reason }| Removal { kind, reason }).collect();
         let objection = match next {
             guest::Next::Accept => None,
@@ -141,6 +139,15 @@ fn settle<T>(store: &mut Store<Guest>, outcome: Result<wasmtime::Result<T>, Elap
         (Some(fault), _) => Err(fault),
         (None, Ok(result)) => result.map_err(|error| guest.explain(error)),
         (None, Err(_)) => Err(guest.fault(FailureCode::GateFailed, "hung without giving a verdict")),
+    }
+}
+
+impl Guest {
+    /// Clients see the failure, and a gate's own words may quote the text that it held.
+    fn undecided(&self, own_words: &str) -> Failure {
+        self.log.warn(own_words);
+        let cause = self.model_failure.as_ref().map_or("its reason is in the log".into(), Failure::to_string);
+        self.fault(FailureCode::GateFailed, &format!("could not decide: {cause}"))
     }
 }
 
@@ -180,6 +187,8 @@ impl host::Host for Guest {
         prompt: String,
     ) -> wasmtime::Result<Result<String, String>> {
         let Some(services) = &self.services else { return Ok(Err("there is no turn to call a model in".into())) };
-        Ok(services.call_model(model, instructions, prompt).await.map_err(|failure| failure.to_string()))
+        let reply = services.call_model(model, instructions, prompt).await;
+        self.model_failure = reply.as_ref().err().cloned();
+        Ok(reply.map_err(|failure| failure.to_string()))
     }
 }

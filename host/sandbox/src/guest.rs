@@ -28,11 +28,13 @@ pub(crate) struct Guest {
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) hooks: Hooks,
     pub(crate) services: Option<Box<dyn GateServices>>,
+    /// That of a gate's latest model call.
+    pub(crate) model_failure: Option<Failure>,
     /// Whether looking for files or variables finds none, instead of being a fault.
     pub(crate) empty_environment: bool,
     wasi: WasiCtx,
     http: WasiHttpCtx,
-    log: Log,
+    pub(crate) log: Log,
     memory_limit: u64,
     memory_used: u64,
     _ticking: Ticking,
@@ -61,6 +63,7 @@ impl Sandbox {
             table: ResourceTable::new(),
             subscriptions: Vec::new(),
             services: None,
+            model_failure: None,
             empty_environment: limits.empty_environment,
             memory_limit: limits.memory,
             memory_used: 0,

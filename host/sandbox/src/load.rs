@@ -54,6 +54,7 @@ pub enum Capability {
     Models,
     Memory(u64),
     Screening,
+    UngatedReasoning,
     EmptyEnvironment,
 }
 
@@ -203,6 +204,7 @@ fn capability(capability: wit::Capability) -> Result<Capability, LoadError> {
         wit::Capability::Models => Capability::Models,
         wit::Capability::Memory(bytes) => Capability::Memory(bytes),
         wit::Capability::Screening => Capability::Screening,
+        wit::Capability::UngatedReasoning => Capability::UngatedReasoning,
         wit::Capability::EmptyEnvironment => Capability::EmptyEnvironment,
         wit::Capability::Other(wit::Extension { name, .. }) => {
             return Err(LoadError::Describe(format!("it needs {name:?}, which this host lacks. Upgrade Tidewell.")));

@@ -17,9 +17,9 @@ use crate::access::Guard;
 #[derive(Clone, Copy)]
 pub struct Patience {
     /// For the whole head of the next request.
-    pub idle_connection: Duration,
+    pub connection_idle: Duration,
     /// For it to read any of what is sent to it.
-    pub stalled_client: Duration,
+    pub client_stall: Duration,
 }
 
 /// Each connection holds a copy of `closing`, and ends after its current reply once that changes.
@@ -35,13 +35,13 @@ async fn converse(socket: TcpStream, guard: Guard, patience: Patience, mut closi
     let _ = socket.set_nodelay(true);
     // A stream whose client has stopped reading is not polled, so only the kernel can notice.
     #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(patience.stalled_client));
+    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(patience.client_stall));
 
     let service = service_fn(move |request| guard.clone().handle(request.map(Body::new)));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(patience.idle_connection)
+            .header_read_timeout(patience.connection_idle)
             .serve_connection(TokioIo::new(socket), service)
             .with_upgrades()
     );

@@ -80,6 +80,12 @@ impl<'a> Batch<'a> {
     fn decide_all(&mut self, request: &Request) -> Result<Vec<Decision>> {
         let owner = request.quota.as_ref().map(|quota| &quota.user);
         let mut decisions = vec![self.decide(&request.session, &request.command, request, owner, &[])?];
+        let agent = &decisions[0].committed.applied.session.profile.agent;
+        if request.quota.as_ref().is_some_and(|quota| quota.barred_agents.contains(agent))
+            && !matches!(*request.command, Command::Cancel(_) | Command::Delete)
+        {
+            return Err(Rejection::barred_from(agent).into());
+        }
         if let Some(quota) = request.quota.as_ref().filter(|_| decisions[0].committed.applied.starts_run())
             && Reader::new(self.database).running_turns(&quota.user)? >= quota.running_turns
         {

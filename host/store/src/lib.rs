@@ -68,6 +68,8 @@ pub struct Quota {
     pub user: UserId,
     /// They cannot start a turn while this many of theirs run.
     pub running_turns: usize,
+    /// They can only cancel or delete the sessions that they have with these.
+    pub barred_agents: Vec<String>,
 }
 
 /// A command that is stored.

@@ -22,7 +22,8 @@ impl Gate for Evidence {
     const SETTINGS_SCHEMA: Option<&str> = Some(r#"{"type": "object", "additionalProperties": false}"#);
 
     fn capabilities() -> Vec<Capability> {
-        vec![Capability::Screening]
+        // Reasoning is shown as a model's working, and not as its report.
+        vec![Capability::Screening, Capability::UngatedReasoning]
     }
 
     fn screen(&mut self, more: &str) -> Screening {

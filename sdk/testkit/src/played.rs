@@ -107,8 +107,13 @@ impl Played {
     }
 
     pub(crate) fn shown_text(&self) -> String {
-        let texts = ["text.delta", "text.completed"].into_iter().flat_map(|kind| self.all(kind));
-        texts.filter_map(|event| event["text"].as_str()).collect()
+        let texts = ["text.delta", "text.completed", "reasoning.delta"].into_iter().flat_map(|kind| self.all(kind));
+        let removals = self.all("gate.decided").into_iter().filter_map(|event| event["removed"].as_array()).flatten();
+        let failures = self.all("turn.failed").into_iter().map(|event| &event["error"]["message"]);
+        let asked = self.all("elicitation.requested").into_iter().map(|event| &event["elicitation"]["message"]);
+        let shown =
+            texts.map(|event| &event["text"]).chain(removals.map(|it| &it["reason"])).chain(failures).chain(asked);
+        shown.filter_map(Value::as_str).collect()
     }
 
     /// A line for each stored event of these types, without what differs from run to run.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tidewell_core::{ElicitationId, EventBody, Mode, SessionId, Submission, Timestamp};
+use tidewell_core::{ElicitationId, EventBody, Mode, Rejection, SessionId, Submission, Timestamp};
 use tidewell_runtime::config::Config;
 use tidewell_runtime::rehearsal::Rehearsal;
 use tidewell_runtime::{Host, Location, NewSession, Options, Scope, Subscription};
@@ -169,7 +169,11 @@ impl<'a> Stage<'a> {
     async fn act(&self, run: &mut Run, act: Act) {
         let (host, session) = (&self.host, &run.session);
         let done = match act {
-            Act::Answer(id, answer) => host.answer(session, id, answer).await.map(drop),
+            Act::Answer(id, answer) => match host.answer(session, id, answer).await {
+                // A person can be too late, and downtime makes that likely.
+                Err(tidewell_runtime::Error::Rejected(Rejection::Conflict(_))) => Ok(()),
+                answered => answered.map(drop),
+            },
             Act::Steer(text) => {
                 host.send(session, Submission { mode: Mode::Steer, ..Submission::text(text) }).await.map(drop)
             }

@@ -69,6 +69,7 @@ fn wish(capability: &Capability) -> (String, &'static str) {
         Capability::Models => ("models".into(), "it calls the models in grant.models"),
         Capability::Memory(bytes) => (format!("memory({bytes})"), "past 128 MiB, that needs grant.memory"),
         Capability::Screening => ("screening".into(), "text streams through it before the verdict"),
+        Capability::UngatedReasoning => ("ungated-reasoning".into(), "a model's reasoning streams past it"),
         Capability::EmptyEnvironment => ("empty-environment".into(), "it looks for files or variables, and finds none"),
     }
 }

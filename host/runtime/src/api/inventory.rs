@@ -74,19 +74,14 @@ impl Host {
             scripted: &*agent.models[0].provider.name == "scripted",
             gates: agent.gates.iter().map(|gate| gate.name.to_string()).collect(),
         };
-        catalog
-            .agents
-            .values()
-            .filter(|agent| self.check_agent(&agent.name).is_ok())
-            .map(|agent| status(agent))
-            .collect()
+        catalog.agents.values().filter(|agent| self.may_use(agent)).map(|agent| status(agent)).collect()
     }
 
     /// The plugins that new turns run on.
     pub async fn plugins(&self) -> Plugins {
         let (catalog, mut data) = (self.shared.catalog(), Vec::new());
         for configured in catalog.plugins.values() {
-            let users = catalog.agents.values().filter(|agent| agent.uses(configured));
+            let users = catalog.agents.values().filter(|agent| agent.uses(configured) && self.may_use(agent));
             let agents: Vec<_> = users.map(|agent| agent.name.clone()).collect();
             // The demo's are not loaded until they are needed.
             if (configured.if_loaded().is_some() || !agents.is_empty())

@@ -17,7 +17,7 @@ pub struct ScheduleStatus {
     /// When it fires, in words.
     pub timing: String,
     /// When it fires next.
-    pub next: Option<Timestamp>,
+    pub next_firing: Option<Timestamp>,
     /// The run that has not ended.
     pub run: Option<SessionId>,
     /// The `seq` of the last event in its history.
@@ -33,14 +33,14 @@ impl Host {
         {
             let id = ledger.clone();
             let ledger = self.shared.store.read(move |store| Ok(store.session(&id).ok())).await?;
-            let next = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
+            let next_firing = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
             let last_seq = ledger.as_ref().map_or(0, |ledger| ledger.last_seq);
             let run = ledger.and_then(|ledger| ledger.timetable?.run);
             all.push(ScheduleStatus {
                 name: name.clone(),
                 agent: agent.clone(),
                 timing: timing.to_string(),
-                next,
+                next_firing,
                 run,
                 last_seq,
             });

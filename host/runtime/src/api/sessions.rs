@@ -73,7 +73,7 @@ impl Host {
         let agent = agents.get(&name).ok_or_else(|| {
             Rejection::Invalid(format!(
                 "there is no agent {name:?}. {}",
-                config::nearest(&name, agents.keys().map(String::as_str))
+                config::nearest(&name, agents.values().filter(|it| self.may_use(it)).map(|it| it.name.as_str()))
             ))
         })?;
         self.check_agent(&name)?;
@@ -163,12 +163,15 @@ impl Host {
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
         let catalog = self.shared.catalog();
-        let (models, _place) = (&catalog.models, self.shared.dispatcher.admit(catalog.limits.running_turns.get())?);
-        if let Some(model) =
-            submission.settings.iter().flat_map(|it| &it.model).find(|model| !models.contains_key(*model))
-        {
-            let offer = config::nearest(model, models.keys().map(String::as_str));
-            return Err(Rejection::Invalid(format!("there is no model {model:?}. {offer}")).into());
+        let _place = self.shared.dispatcher.admit(catalog.limits.running_turns.get())?;
+        if let Some(model) = submission.settings.as_ref().and_then(|settings| settings.model.as_ref()) {
+            let runs_on =
+                |name: &&String| catalog.agents.values().any(|it| self.may_use(it) && it.models[0].name == **name);
+            let offered: Vec<_> = catalog.models.keys().filter(|name| self.is_admin() || runs_on(name)).collect();
+            if !offered.contains(&model) {
+                let offer = config::nearest(model, offered.into_iter().map(String::as_str));
+                return Err(Rejection::Invalid(format!("there is no model {model:?}. {offer}")).into());
+            }
         }
         let committed: Arc<Committed> = self.commit(session, Command::Submit(submission)).await?;
         let Applied { message, repeated, session, .. } = &committed.applied;

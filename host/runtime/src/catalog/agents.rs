@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidewell_core::*;
+use tidewell_sandbox::{Capability, Sandbox};
 use toml::Spanned;
 
 use super::plugins::Plugins;
@@ -76,7 +77,13 @@ impl Agent {
         }
         let tools = tools(table, config)?;
         let subagent = |name: &Spanned<String>| {
-            look_up(&config.file.agents, "agent", name, config).map(|_| name.get_ref().clone())
+            let theirs = &look_up(&config.file.agents, "agent", name, config)?.users;
+            let covers =
+                |theirs: &Vec<_>| table.users.as_ref().is_some_and(|own| own.iter().all(|it| theirs.contains(it)));
+            match theirs.as_ref().is_none_or(covers) {
+    true => Ok(name.get_ref().clone()),
+    false => Err(config.source.error(name.span(), "this agent's users could reach a sub-agent that is not for them. Give this agent `users` too, all among the sub-agent's.")),
+}
         };
         let subagents: Vec<_> = table.subagents.iter().map(subagent).collect::<Result<_, _>>()?;
         let setup = Setup {
@@ -132,6 +139,21 @@ impl Agent {
             visited += 1;
         }
         false
+    }
+
+    /// No gate sees reasoning, so one that keeps secrets from clients must be able to rely on its not going round.
+    pub(crate) async fn shows_reasoning(&self, sandbox: &Sandbox) -> Result<bool, Failure> {
+        for gate in &self.gates {
+            if !gate.get(sandbox).await?.module.manifest.capabilities.contains(&Capability::UngatedReasoning) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Admins aside.
+    pub(crate) fn is_for(&self, user: &UserId) -> bool {
+        self.users.as_ref().is_none_or(|users| users.contains(user))
     }
 
     /// The server of this tool, if the agent may use it.

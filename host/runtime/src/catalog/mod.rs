@@ -17,7 +17,7 @@ pub(crate) use agents::Agent;
 pub(crate) use models::Model;
 pub(crate) use plugins::ConfiguredPlugin;
 pub(crate) use schedules::Schedule;
-use tidewell_core::Worker;
+use tidewell_core::{UserId, Worker};
 use tidewell_sandbox::Sandbox;
 use tidewell_store::Store;
 use webhooks::Webhook;
@@ -70,7 +70,13 @@ impl Catalog {
 
         let mut schedules = Vec::new();
         for (name, schedule) in &config.file.schedules {
-            look_up(&agents, "agent", &schedule.agent, config)?;
+            let agent = look_up(&agents, "agent", &schedule.agent, config)?;
+            if let Some(user) =
+                schedule.user.as_ref().filter(|user| **user != UserId::operator() && !agent.is_for(user))
+            {
+                let why = format!("{user} is not among this agent's users. Add them there, or remove the schedule.");
+                return Err(config.source.error(schedule.agent.span(), why));
+            }
             schedules.push(Schedule::resolve(name, schedule, config, &location.identity(config))?);
         }
 

@@ -33,7 +33,8 @@ fn add(file: &mut File, agent: &str, model_name: &str, model: Model) {
         harness: None,
         instructions: String::new(),
         workspace: None,
-        tools: None,
+        // Every user has the demo, so it has only the tool that its script needs.
+        tools: (agent == DEMO_AGENT).then(|| vec![unplaced("write_file")]),
         approval: Default::default(),
         gates: None,
         // A script cannot mend its answer.

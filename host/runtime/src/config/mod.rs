@@ -95,7 +95,8 @@ impl Config {
         Ok(Self::complete(source, file, watched))
     }
 
-    fn complete(source: Source, mut file: File, watched: Watched) -> Self {
+    fn complete(mut source: Source, mut file: File, watched: Watched) -> Self {
+        source.identity = file.server.config_id.clone().unwrap_or(source.identity);
         if file.agents.is_empty() {
             builtin::add_default_agent(&mut file);
         }
@@ -134,13 +135,13 @@ impl Config {
     }
 
     /// How long a connection may go without a request.
-    pub fn idle_connection_timeout(&self) -> Duration {
-        self.file.timeouts.idle_connection
+    pub fn connection_idle_timeout(&self) -> Duration {
+        self.file.timeouts.connection_idle
     }
 
     /// How long a client may read nothing of what is sent to it.
-    pub fn stalled_client_timeout(&self) -> Duration {
-        self.file.timeouts.stalled_client
+    pub fn client_stall_timeout(&self) -> Duration {
+        self.file.timeouts.client_stall
     }
 
     /// The agent to use when none is named: `default`, or else the only one that the config has.

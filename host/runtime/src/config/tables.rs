@@ -155,7 +155,8 @@ pub(crate) struct WebUrl(pub(crate) http::Uri);
 pub(crate) struct Server {
     pub(super) public_url: Option<WebUrl>,
     pub(crate) shared_workspaces: bool,
-    #[serde(deserialize_with = "some_period")]
+    pub(crate) config_id: Option<String>,
+    #[serde(deserialize_with = "retention")]
     pub(crate) retention: Option<Duration>,
 }
 
@@ -203,9 +204,9 @@ pub(crate) struct Timeouts {
     #[serde(deserialize_with = "delay")]
     pub(crate) child_block_grace: Duration,
     #[serde(deserialize_with = "period")]
-    pub(crate) stalled_client: Duration,
+    pub(crate) client_stall: Duration,
     #[serde(deserialize_with = "period")]
-    pub(crate) idle_connection: Duration,
+    pub(crate) connection_idle: Duration,
     #[serde(deserialize_with = "delay")]
     pub(crate) drain: Duration,
 }
@@ -236,8 +237,8 @@ impl Default for Timeouts {
             question_foreground: Duration::from_secs(60),
             question_background: Duration::from_mins(2),
             child_block_grace: Duration::from_mins(2),
-            stalled_client: Duration::from_secs(60),
-            idle_connection: Duration::from_secs(120),
+            client_stall: Duration::from_secs(60),
+            connection_idle: Duration::from_secs(120),
             drain: Duration::from_secs(4),
         }
     }
@@ -246,7 +247,7 @@ impl Default for Timeouts {
 impl Default for Limits {
     fn default() -> Self {
         let [running_turns, user_running_turns, user_requests_per_second] =
-            [2500, 64, 200].map(|limit| NonZeroU32::new(limit).expect("it is not zero"));
+            [2048, 64, 200].map(|limit| NonZeroU32::new(limit).expect("it is not zero"));
         Self { running_turns, user_running_turns, user_requests_per_second }
     }
 }
@@ -280,6 +281,15 @@ fn period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Duration,
 
 fn some_period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     period(deserializer).map(Some)
+}
+
+/// Whoever writes "3m" here means months, and would lose every session to three minutes.
+fn retention<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    match text.trim_end().strip_suffix('m').is_some_and(|rest| !rest.ends_with(char::is_alphabetic)) {
+        true => Err(serde::de::Error::custom(r#"`m` is minutes. Write it out, as in "3months" or "3minutes""#)),
+        false => some_period(serde::de::value::StringDeserializer::new(text)),
+    }
 }
 
 impl TryFrom<String> for WebUrl {

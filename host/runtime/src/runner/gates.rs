@@ -33,6 +33,15 @@ pub(super) struct Judged {
 }
 
 impl Judged {
+    /// An earlier gate's reason may quote what this one takes out, so it stands only if the new text has it too.
+    fn replace(&mut self, text: String) {
+        let earlier = self.decisions.iter_mut().flat_map(|decision| &mut decision.removed);
+        for removal in earlier.filter(|removal| !text.contains(&removal.reason)) {
+            removal.reason = "the reason is withheld, as a later gate changed the message too".into();
+        }
+        self.text = text;
+    }
+
     /// Feedback adds up, and a call for escalation outranks it.
     pub(super) fn object(&mut self, objection: Objection) {
         self.objection = Some(match (self.objection.take(), objection) {
@@ -122,7 +131,7 @@ impl Passage {
             }
             let replacement = replacement.filter(|replacement| *replacement != judged.text);
             let status = if replacement.is_some() { GateStatus::Replaced } else { GateStatus::Released };
-            replacement.into_iter().for_each(|text| judged.text = text);
+            replacement.into_iter().for_each(|text| judged.replace(text));
             if judged.text.len() > MAX_MESSAGE_BYTES {
                 return Err(too_long());
             }

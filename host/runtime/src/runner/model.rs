@@ -258,7 +258,11 @@ impl Runner {
                     self.signals.note_progress();
                     match delta {
                         Delta::Text(text) if is_visible => self.speak(&text).await?,
-                        Delta::Reasoning(text) if is_visible => self.stream(EventBody::ReasoningDelta { text }),
+                        Delta::Reasoning(text)
+                            if is_visible && self.agent.shows_reasoning(&self.host.sandbox).await? =>
+                        {
+                            self.stream(EventBody::ReasoningDelta { text })
+                        }
                         _ => {}
                     }
                 }

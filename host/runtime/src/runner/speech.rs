@@ -114,7 +114,7 @@ impl Runner {
     pub(super) fn release_speech(&mut self, Judged { text, decisions, refused_by, .. }: Judged) -> Run<String> {
         if let Some(gate) = refused_by {
             let message = format!(
-                "plugin `{gate}` refused the message and offered nothing in its place. Raise gate_repairs, or mend the gate."
+                "plugin `{gate}` refused the message and offered nothing in its place. Have it give a replacement. For a final message, more gate_repairs may help."
             );
             return Err(Failure::new(FailureCode::GateFailed, message).into());
         }

@@ -124,6 +124,17 @@ impl Dispatcher {
 }
 
 impl Shared {
+    /// An answer is stored whichever config the process has, but its turn then waits for one that has the session's.
+    fn warn_if_stranded(&self, session: &Session) {
+        let (worker, Profile { config, agent, .. }) = (self.worker(), &session.profile);
+        if worker.takes_work && *config != worker.config && session.run().is_some_and(|run| run.worker.is_none()) {
+            worker
+                .model_for(config, agent)
+                .err()
+                .inspect(|why| tracing::warn!(session = %session.id, "its turn waits: {why}"));
+        }
+    }
+
     /// Runs on the store's thread, in the order of the commits.
     pub(crate) fn on_commit(self: &Arc<Self>, committed: &Arc<Committed>) {
         let Applied { session, changes, .. } = &committed.applied;
@@ -138,6 +149,7 @@ impl Shared {
         self.tell_peers(&committed.applied);
         if changes.leaves_work() {
             self.work_prepared.notify_one();
+            self.warn_if_stranded(session);
         }
         for operation in changes.leased() {
             let (host, lease) = (self.clone(), operation.lease());

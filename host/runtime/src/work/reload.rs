@@ -37,7 +37,7 @@ pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
                 tracing::info!("the changed config and plugins are in use");
                 if config.fixed_at_start() != at_start {
                     tracing::warn!(
-                        "public_url, [telemetry] and the timeouts lease, stalled_client and idle_connection change only with a restart"
+                        "public_url, config_id, [telemetry] and the timeouts lease, client_stall and connection_idle change only with a restart"
                     );
                 }
             }
@@ -58,10 +58,11 @@ impl Config {
     fn fixed_at_start(&self) -> impl PartialEq + use<> {
         (
             self.public_url(),
+            self.file.server.config_id.clone(),
             self.file.telemetry.otlp_endpoint.clone().map(|url| url.0),
             self.file.timeouts.lease,
-            self.stalled_client_timeout(),
-            self.idle_connection_timeout(),
+            self.client_stall_timeout(),
+            self.connection_idle_timeout(),
         )
     }
 }

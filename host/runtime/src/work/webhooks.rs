@@ -24,6 +24,7 @@ struct Payload<'a> {
     #[serde(flatten)]
     event: &'a Event,
     agent: &'a str,
+    owner: &'a UserId,
     title: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
@@ -71,6 +72,7 @@ impl Shared {
         let body = to_json(&Payload {
             event,
             agent: &session.profile.agent,
+            owner: &session.profile.owner,
             title: session.profile.title.as_deref(),
             url: catalog
                 .public_url

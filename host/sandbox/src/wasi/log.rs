@@ -41,14 +41,20 @@ impl Log {
         Self(Arc::new(Shared { plugin, port, sink, text: Mutex::default() }))
     }
 
+    pub(crate) fn warn(&self, words: &str) {
+        let words = &words[..words.floor_char_boundary(TAIL)];
+        match &self.0.sink {
+            Some(sink) => sink(words),
+            None => tracing::warn!(plugin = %self.0.plugin, "{words:?}"),
+        }
+    }
+
     /// For a guest that has died: even a quiet log must not lose the lines that say why.
     pub(crate) fn warn_of_last_words(&self) {
         if self.0.sink.is_none() && !tracing::enabled!(tracing::Level::INFO) {
             let tail = self.tail();
             let lines: Vec<_> = tail.lines().filter(|line| !line.is_empty()).collect();
-            for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
-                tracing::warn!(plugin = %self.0.plugin, "{line:?}");
-            }
+            lines[lines.len().saturating_sub(LAST_LINES)..].iter().for_each(|line| self.warn(line));
         }
     }
 

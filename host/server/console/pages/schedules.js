@@ -28,7 +28,7 @@ export function schedulesPage(signal) {
 }
 
 /** @param {ScheduleStatus} schedule */
-function card({ name, agent, timing, next, run, last_seq: last }) {
+function card({ name, agent, timing, next_firing: next, run, last_seq: last }) {
   const history = h("ul", { class: "history" });
   get(path`/schedules/${name}/history?after=${Math.max(0, last - RECENT_EVENTS)}`).then(
     ({ data }) => fill(history, data.toReversed().map(entry)),
