@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use tidewell_sandbox::{Sandbox, read_component};
 
 use crate::support::*;
@@ -38,7 +38,7 @@ pub(crate) fn edits() {
     report("the `agent` harness's scenarios and conformance checks", median(5, || timed(suite)), "ms");
 }
 
-fn cached_load(wasm: Arc<[u8]>) -> f64 {
+fn cached_load(wasm: Bytes) -> f64 {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let sandbox = Sandbox::new(&plugin_cache()).unwrap();
     median(21, || timed(|| runtime.block_on(sandbox.load("plugin", wasm.clone())).unwrap()))

@@ -50,7 +50,6 @@ fn main() {
         run();
     }
     for &(what, usual, case) in scaling::CASES.iter().filter(|(what, ..)| is_wanted(&format!("scaling {what}"))) {
-        println!("scaling");
         scaling::compare(what, usual, case);
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use bytesize::ByteSize;
 use tidewell_core::Digest;
 use tokio::sync::OnceCell;
@@ -130,7 +130,7 @@ impl fmt::Display for Kind {
 }
 
 /// Reads a component, but no more of a huge file than [`Sandbox::load`] needs to refuse it.
-pub fn read_component(path: &std::path::Path) -> std::io::Result<Arc<[u8]>> {
+pub fn read_component(path: &std::path::Path) -> std::io::Result<Bytes> {
     let mut wasm = Vec::new();
     std::fs::File::open(path)?.take(MAX_COMPONENT_BYTES + 1).read_to_end(&mut wasm)?;
     Ok(wasm.into())
@@ -138,7 +138,7 @@ pub fn read_component(path: &std::path::Path) -> std::io::Result<Arc<[u8]>> {
 
 impl Sandbox {
     /// Compiles a plugin, off the async workers, or takes it from the cache.
-    pub async fn load(&self, name: &str, wasm: Arc<[u8]>) -> Result<Module, LoadError> {
+    pub async fn load(&self, name: &str, wasm: Bytes) -> Result<Module, LoadError> {
         match &wasm[..] {
             _ if wasm.len() as u64 > MAX_COMPONENT_BYTES => return Err(LoadError::TooLarge),
             [0, b'a', b's', b'm', _, _, 0, 0, ..] => return Err(LoadError::CoreModule),

@@ -4,6 +4,7 @@
 //! it says. One thread makes all of a process's commits, and those that arrive together share one transaction.
 
 mod batch;
+mod checkpointer;
 mod error;
 #[cfg(debug_assertions)]
 mod faults;
@@ -107,7 +108,10 @@ impl Store {
         let presence = Presence::announce(&dir.join("workers"), lease)?;
         let (database, backend): (Box<dyn Database>, _) = match url {
             None => (
-                Box::new(Sqlite::writer(&dir.join(FILE_NAME), format::MIGRATIONS)?),
+                Box::new(
+                    Sqlite::writer(&dir.join(FILE_NAME), format::MIGRATIONS)?
+                        .with_checkpointer(&dir.join(FILE_NAME))?,
+                ),
                 Backend::Sqlite(dir.join(FILE_NAME)),
             ),
             Some(url) => {

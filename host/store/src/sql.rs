@@ -70,6 +70,9 @@ pub(crate) trait Database: Send {
         false
     }
 
+    /// Gives back memory, once nothing has been committed for a while.
+    fn rest(&self) {}
+
     /// Makes closing the connection leave the file exactly as it is.
     fn spare(&self) {}
 }

@@ -8,6 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
 
+use crate::checkpointer::{Checkpointer, LOG_PAGES};
 use crate::sql::{Access, Database, Kind, LOCKING, Row, Table, Value, Visitor, misfit};
 use crate::{Error, Result, Signal, format};
 
@@ -22,6 +23,8 @@ const SMALL_FILE: u64 = 4 << 20;
 const GLANCE: Duration = Duration::from_millis(2);
 
 pub(crate) struct Sqlite {
+    /// It is dropped first, because only the last connection to close folds the whole log into the file.
+    checkpointer: Option<Checkpointer>,
     connection: Connection,
     /// It changes only with other connections' commits.
     data_version: Cell<i64>,
@@ -45,8 +48,9 @@ impl Sqlite {
 
         database.script(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-             PRAGMA cache_size = -1024; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 16777216;",
+             PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 16777216;",
         )?;
+        database.connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
         if is_behind {
             <dyn Database>::transaction(&database, Access::Write, || {
                 format::migrate(&database, format, migrations)?;
@@ -56,6 +60,11 @@ impl Sqlite {
         }
         database.has_foreign_commits();
         Ok(database)
+    }
+
+    /// For the writer that lasts as long as the process.
+    pub(crate) fn with_checkpointer(self, path: &Path) -> Result<Self> {
+        Ok(Self { checkpointer: Some(Checkpointer::start(path)?), ..self })
     }
 
     pub(crate) fn reader(path: &Path) -> Result<Self> {
@@ -69,7 +78,7 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(48);
         // Otherwise a statement with a bound limit or pattern is planned again each time that it runs.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        Ok(Self { connection, data_version: Cell::new(0) })
+        Ok(Self { checkpointer: None, connection, data_version: Cell::new(0) })
     }
 
     /// Whether closing the connection leaves the file as it is, instead of copying the write-ahead log into it.
@@ -141,7 +150,9 @@ impl Database for Sqlite {
     }
 
     fn commit(&self, _: &[Signal]) -> Result<()> {
-        self.execute("COMMIT", &[])
+        self.execute("COMMIT", &[])?;
+        self.checkpointer.iter().for_each(|checkpointer| checkpointer.note_commit(&self.connection));
+        Ok(())
     }
 
     fn rollback(&self) {
@@ -160,6 +171,10 @@ impl Database for Sqlite {
 
     fn has_foreign_commits(&self) -> bool {
         self.number("PRAGMA data_version").is_ok_and(|version| self.data_version.replace(version) != version)
+    }
+
+    fn rest(&self) {
+        let _ = self.connection.execute_batch("PRAGMA shrink_memory");
     }
 
     fn spare(&self) {

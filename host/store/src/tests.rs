@@ -49,3 +49,17 @@ fn a_copy_has_every_column_of_every_table() {
     let copied = tables::ALL.iter().map(|table| format!("{} {}", table.name, table.columns.replace([' ', '\n'], "")));
     assert_eq!(stored, copied.collect::<Vec<_>>());
 }
+
+#[test]
+fn the_log_is_copied_on_another_thread_before_the_writer_would_have_to() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join(FILE_NAME);
+    let database: Box<dyn Database> =
+        Box::new(Sqlite::writer(&path, MIGRATIONS).unwrap().with_checkpointer(&path).unwrap());
+    let bytes = vec![7; (checkpointer::LOG_PAGES as usize - 200) * 4096];
+    database.transaction(Access::Write, || database.append(tables::PINS, values!["digest", &bytes[..]])).unwrap();
+    // Closing then waits for that thread, and copies nothing itself.
+    database.spare();
+    drop(database);
+    assert!(path.metadata().unwrap().len() > bytes.len() as u64);
+}

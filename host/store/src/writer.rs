@@ -16,6 +16,7 @@ use crate::{Committed, Error, Observer, Request, Result, Signal, write};
 const MAX_BATCH: usize = 256;
 /// SQLite cannot signal another process's commit, so the writer looks this often.
 pub(crate) const FOREIGN_POLL: Duration = Duration::from_millis(50);
+const REST_AFTER: Duration = Duration::from_secs(1);
 /// How soon a command is tried again whose session another process has locked, at first and at most.
 const CONTENDED_DELAY: [Duration; 2] = [Duration::from_micros(500), Duration::from_millis(100)];
 
@@ -113,6 +114,7 @@ impl Writer {
         let max_batch = MAX_BATCH;
 
         let (mut last_poll, mut closer, mut is_open) = (Instant::now(), None, true);
+        let mut last_commit = None;
         while is_open {
             let now = Instant::now();
             let mut batch: Vec<_> = self.deferred.extract_if(.., |(due, _)| *due <= now).map(|(_, job)| job).collect();
@@ -126,12 +128,14 @@ impl Writer {
             }
             if !batch.is_empty() {
                 self.commit(batch);
+                last_commit = Some(now);
             } else if is_open {
                 thread::park_timeout(self.deferred.iter().map(|(due, _)| *due - now).fold(FOREIGN_POLL, Duration::min));
             }
             if last_poll.elapsed() >= FOREIGN_POLL {
                 last_poll = Instant::now();
                 self.needs_scrub = self.needs_scrub && !self.database.scrub();
+                last_commit.take_if(|time| time.elapsed() >= REST_AFTER).inspect(|_| self.database.rest());
                 if self.database.has_foreign_commits() {
                     self.observer.signalled(Signal::Anything);
                 }

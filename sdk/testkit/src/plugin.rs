@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use etcetera::BaseStrategy;
 use parking_lot::Mutex;
 use tidewell_runtime::Library;
@@ -67,7 +68,7 @@ impl Plugin {
     }
 
     /// A component's bytes. Compiled code is kept in `cache_dir`, which only this user may be able to write to.
-    pub fn load(wasm: Arc<[u8]>, cache_dir: &Path) -> Result<Self, Error> {
+    pub fn load(wasm: Bytes, cache_dir: &Path) -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().start_paused(true).build()?;
         let logs = Arc::<Mutex<Vec<String>>>::default();
         let sink = logs.clone();
@@ -135,7 +136,7 @@ impl Plugin {
     }
 
     #[track_caller]
-    fn in_own_cache(wasm: Arc<[u8]>) -> Self {
+    fn in_own_cache(wasm: Bytes) -> Self {
         let no_home = |error| Error(format!("there is nowhere to keep compiled plugins: {error}. Set HOME."));
         let cache_dir = or_panic(etcetera::choose_base_strategy().map_err(no_home)).cache_dir().join("tidewell");
         or_panic(Self::load(wasm, &cache_dir))

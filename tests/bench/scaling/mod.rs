@@ -42,9 +42,9 @@ pub(crate) fn compare(what: &str, usual: usize, case: Case) {
         case(size, &mut times);
         times.0
     });
-    println!("  {:<58}{usual:>10}{:>10}     ratio", format!("{what}, in ms"), usual * 10);
+    println!("{:<60}{usual:>10}{:>10}     ratio", format!("scaling {what}, in ms"), usual * 10);
     for ((label, small), (_, large)) in small.into_iter().zip(large) {
-        println!("    {label:<56}{small:>10.1}{large:>10.1}{:>10.1}", large / small);
+        println!("  {label:<58}{small:>10.1}{large:>10.1}{:>10.1}", large / small);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Downloads a component from an https URL or an OCI registry.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use bytes::Bytes;
 use docker_credential::DockerCredential;
 use futures_util::{Stream, TryStreamExt};
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -20,7 +20,7 @@ const STALL: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 
 /// Also returns the source as it may be kept: a URL's password and query can be secrets.
-pub(super) fn fetch(source: &str) -> anyhow::Result<(Arc<[u8]>, String)> {
+pub(super) fn fetch(source: &str) -> anyhow::Result<(Bytes, String)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if let Some(url) = Url::parse(source).ok().filter(|url| ["http", "https"].contains(&url.scheme())) {
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
@@ -47,7 +47,7 @@ fn is_loopback(url: &Url) -> bool {
     })
 }
 
-async fn download(url: Url) -> anyhow::Result<Arc<[u8]>> {
+async fn download(url: Url) -> anyhow::Result<Bytes> {
     let is_local = is_loopback(&url);
     if url.scheme() != "https" && !is_local {
         bail!("plain http can be tampered with on the way. Use https.");
@@ -63,7 +63,7 @@ async fn download(url: Url) -> anyhow::Result<Arc<[u8]>> {
     collect(response.content_length(), response.bytes_stream().map_err(reqwest::Error::without_url)).await
 }
 
-async fn pull(reference: &Reference) -> anyhow::Result<Arc<[u8]>> {
+async fn pull(reference: &Reference) -> anyhow::Result<Bytes> {
     let registry = reference.resolve_registry();
     let is_local = Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url));
     let protocol = ClientProtocol::HttpsExcept(is_local.then(|| registry.into()).into_iter().collect());
@@ -85,7 +85,7 @@ async fn pull(reference: &Reference) -> anyhow::Result<Arc<[u8]>> {
 async fn collect<E: std::error::Error + Send + Sync + 'static>(
     announced: Option<u64>,
     pieces: impl Stream<Item = Result<impl AsRef<[u8]>, E>>,
-) -> anyhow::Result<Arc<[u8]>> {
+) -> anyhow::Result<Bytes> {
     let (mut wasm, mut pieces) = (Vec::new(), std::pin::pin!(pieces));
     while announced.unwrap_or(0).max(wasm.len() as u64) <= MAX_COMPONENT_BYTES {
         let Some(piece) = pieces.try_next().await? else { return Ok(wasm.into()) };

@@ -9,8 +9,8 @@ mod test;
 mod vendor;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use bytes::Bytes;
 use clap::Subcommand;
 use tidewell_runtime::{InstalledPlugin, Library};
 use tidewell_sandbox::read_component;
@@ -64,7 +64,7 @@ pub(crate) fn plugin(global: &Global, command: Command) -> anyhow::Result<Exit> 
 }
 
 /// The component that a directory builds, or that a file holds, or that goes by this name.
-pub(crate) fn component(global: &Global, target: &Path) -> anyhow::Result<Arc<[u8]>> {
+pub(crate) fn component(global: &Global, target: &Path) -> anyhow::Result<Bytes> {
     if target.exists() {
         let file = if target.is_dir() { build::build(target)? } else { target.into() };
         return Ok(read_component(&file).map_err(|error| Usage(format!("cannot read {}: {error}", file.display())))?);
@@ -79,7 +79,7 @@ pub(crate) fn component(global: &Global, target: &Path) -> anyhow::Result<Arc<[u
     Ok(library(global)?.read(&name)?.or_else(bundled).ok_or_else(missing)?)
 }
 
-fn load(global: &Global, wasm: Arc<[u8]>) -> anyhow::Result<Plugin> {
+fn load(global: &Global, wasm: Bytes) -> anyhow::Result<Plugin> {
     Ok(Plugin::load(wasm, &global.location()?.cache_dir()).map_err(|error| Usage(error.to_string()))?)
 }
 
@@ -92,7 +92,7 @@ fn library(global: &Global) -> anyhow::Result<Library> {
     Ok(location.library())
 }
 
-fn set_plugin(global: &Global, name: &str, plugin: Option<(InstalledPlugin, Arc<[u8]>)>) -> anyhow::Result<()> {
+fn set_plugin(global: &Global, name: &str, plugin: Option<(InstalledPlugin, Bytes)>) -> anyhow::Result<()> {
     block_on(global.with_storage(async |storage| Ok(storage.set_plugin(name, plugin).await?)))
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::future::try_join_all;
 use serde_json::Value;
@@ -21,7 +22,7 @@ pub(super) type Plugins = BTreeMap<String, Arc<ConfiguredPlugin>>;
 /// A plugin's file and settings. It is compiled when the config or a turn first needs it.
 pub(crate) struct ConfiguredPlugin {
     pub(crate) name: Arc<str>,
-    pub(crate) wasm: Arc<[u8]>,
+    pub(crate) wasm: Bytes,
     pub(crate) settings: String,
     granted_models: Vec<Spanned<String>>,
     memory: u64,
@@ -128,7 +129,7 @@ impl Config {
 }
 
 pub(super) fn configure(config: &Config, library: &Library) -> Result<Plugins, ConfigError> {
-    let mut files: BTreeMap<String, Arc<[u8]>> =
+    let mut files: BTreeMap<String, Bytes> =
         tidewell_bundle::PLUGINS.iter().map(|&(name, wasm)| (name.into(), wasm.into())).collect();
     for name in BTreeSet::from_iter(config.plugin_uses().into_iter().map(|(name, _)| name)) {
         let has_path = config.file.plugins.get(name.get_ref().as_str()).is_some_and(|table| table.path.is_some());

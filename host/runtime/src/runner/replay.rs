@@ -1,8 +1,7 @@
 //! Runs a build of a harness against stored turns. It is the replay that resumes a turn, on a journal that is sealed:
 //! nothing is called, run or stored.
 
-use std::sync::Arc;
-
+use bytes::Bytes;
 use serde::Serialize;
 use tidewell_core::*;
 use tidewell_sandbox::{Kind, Plugin};
@@ -28,12 +27,7 @@ pub struct TurnReplay {
 
 impl Host {
     /// Replays a session's turns, or only `turn`, on this build of a harness, or else on the one that its agent has now.
-    pub async fn replay(
-        &self,
-        id: &SessionId,
-        turn: Option<TurnId>,
-        build: Option<Arc<[u8]>>,
-    ) -> Result<Vec<TurnReplay>> {
+    pub async fn replay(&self, id: &SessionId, turn: Option<TurnId>, build: Option<Bytes>) -> Result<Vec<TurnReplay>> {
         let (host, key) = (&self.shared, id.clone());
         let read = self.read(move |store| {
             let session = store.session(&key)?;

@@ -5,8 +5,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tidewell_core::{Digest, to_json};
 use tidewell_sandbox::read_component;
@@ -64,7 +64,7 @@ impl Library {
     }
 
     /// The build that a name is pinned to.
-    pub fn read(&self, name: &str) -> io::Result<Option<Arc<[u8]>>> {
+    pub fn read(&self, name: &str) -> io::Result<Option<Bytes>> {
         let Some(InstalledPlugin { sha256, .. }) = self.find(name)? else { return Ok(None) };
         match read_component(&self.0.join(format!("{sha256}.wasm"))) {
             Ok(wasm) if Digest::of(&wasm) == sha256 => Ok(Some(wasm)),

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use backup::Restored;
+use bytes::Bytes;
 pub use library::{InstalledPlugin, Library};
 pub(crate) use session_dirs::{TMP_DIR, WORKSPACES_DIR, copy_workspace, is_made_by_host};
 use tidewell_core::{DEFAULT_CONFIG, Digest, to_json};
@@ -99,7 +100,7 @@ impl Storage {
     }
 
     /// Installs a plugin in place of any of the same name, or with None removes that.
-    pub async fn set_plugin(&self, name: &str, plugin: Option<(InstalledPlugin, Arc<[u8]>)>) -> Result<()> {
+    pub async fn set_plugin(&self, name: &str, plugin: Option<(InstalledPlugin, Bytes)>) -> Result<()> {
         if self.store.is_shared() {
             self.store.set_plugin(name.into(), plugin.map(|(record, wasm)| (to_json(&record), wasm.to_vec()))).await?;
             return self.copy_plugins().await;
