@@ -6,6 +6,7 @@
 mod api;
 mod catalog;
 pub mod config;
+mod environment;
 mod error;
 mod host;
 mod mcp;

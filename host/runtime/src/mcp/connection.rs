@@ -12,13 +12,12 @@ use rmcp::service::{
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tidewell_core::CallId;
+use tidewell_core::{CallId, root_cause};
 use tokio::time::timeout;
 
 use super::client::{Caller, Client, Line};
 use super::process::Process;
 use super::{Address, Server, Web};
-use tidewell_core::root_cause;
 
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 const MAX_TOOL_PAGES: usize = 100;

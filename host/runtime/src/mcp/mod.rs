@@ -22,7 +22,7 @@ pub(crate) use pool::Pool;
 use tidewell_core::{Fingerprint, matches_glob};
 
 use crate::config::Credential;
-use crate::tools::{inheritable_variables, is_harmless_variable};
+use crate::environment::{inheritable_variables, is_harmless_variable};
 
 /// Between a server's name and its tool's.
 pub(crate) const SEPARATOR: &str = "__";

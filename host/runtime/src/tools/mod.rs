@@ -15,7 +15,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use definitions::{HostTool, Question, Request, Task};
 pub use exec::run_exec_helper_if_asked;
-pub(crate) use exec::{inheritable_variables, is_harmless_variable};
 pub(crate) use remote::Remote;
 pub(crate) use survey::is_unsurveyed_source;
 use survey::{FileTime, Survey};

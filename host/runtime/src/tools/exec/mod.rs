@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use capture::Capture;
 use plan::Plan;
-pub(crate) use plan::{inheritable_variables, is_harmless_variable};
 use serde::Deserialize;
 use tidewell_core::{CommandRun, Effect, ToolStatus};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -7,25 +7,10 @@ use std::{env, fs, io};
 use serde::{Deserialize, Serialize};
 use tidewell_core::matches_glob;
 
+use crate::environment::{TOOLCHAIN_VARIABLES, inheritable_variables, is_harmless_variable};
 use crate::storage::TMP_DIR;
 use crate::tools::ToolContext;
 
-const VARIABLES: [&str; 10] =
-    ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "RUSTUP_TOOLCHAIN"];
-/// These are passed on too, and the directories that they name can be read.
-const TOOLCHAIN_VARIABLES: [&str; 11] = [
-    "CARGO_HOME",
-    "RUSTUP_HOME",
-    "PYENV_ROOT",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-    "NVM_DIR",
-    "GOROOT",
-    "GOPATH",
-    "GOMODCACHE",
-    "JAVA_HOME",
-    "SSL_CERT_DIR",
-];
 const SYSTEM_DIRS: [&str; 11] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/sys"];
 const HOME_TOOLCHAINS: [&str; 12] = [
@@ -83,17 +68,6 @@ pub(super) enum Access {
     Write,
     /// It lies within something that is shown, and must not be.
     Hidden,
-}
-
-/// Whether every program that the host starts for an agent gets this variable.
-pub(crate) fn is_harmless_variable(name: &str) -> bool {
-    VARIABLES.into_iter().chain(TOOLCHAIN_VARIABLES).any(|glob| matches_glob(glob, name))
-}
-
-/// The variables that a child process may be given at all: never Tidewell's own.
-pub(crate) fn inheritable_variables() -> impl Iterator<Item = (String, String)> {
-    let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    variables.filter(|(name, _)| !name.starts_with("TIDEWELL_"))
 }
 
 impl Plan {
