@@ -1,4 +1,4 @@
-//! The thread that makes every commit. It never waits to fill a batch: a batch is whatever arrived during the last one.
+//! The thread that makes every commit. A batch is whatever arrived during the last one, and only a busy writer waits for more.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -14,6 +14,10 @@ use crate::sql::{Access, Database};
 use crate::{Committed, Error, Observer, Request, Result, Signal, write};
 
 const MAX_BATCH: usize = 256;
+/// After a batch of this many, more are on their way. A pause lets them share one sync and many pages, which takes a fifth
+/// off the CPU of a turn.
+const BUSY_BATCH: usize = 6;
+const GATHERING: Duration = Duration::from_millis(1);
 /// SQLite cannot signal another process's commit, so the writer looks this often.
 pub(crate) const FOREIGN_POLL: Duration = Duration::from_millis(50);
 const REST_AFTER: Duration = Duration::from_secs(1);
@@ -127,8 +131,12 @@ impl Writer {
                 }
             }
             if !batch.is_empty() {
+                let is_busy = (BUSY_BATCH..max_batch).contains(&batch.len());
                 self.commit(batch);
                 last_commit = Some(now);
+                if is_busy {
+                    thread::sleep(GATHERING);
+                }
             } else if is_open {
                 thread::park_timeout(self.deferred.iter().map(|(due, _)| *due - now).fold(FOREIGN_POLL, Duration::min));
             }
