@@ -77,7 +77,7 @@ async fn create(
     let listen = std::env::var("TIDEWELL_LISTEN").unwrap_or(DEFAULT_ADDRESS.into());
     let console = global.load_config().ok().and_then(|config| config.public_url());
     let console = console.map_or(format!("http://{listen}/"), |url| url.to_string());
-    let lasts = lifetime.map_or("until it is revoked".into(), |it| format!("for {}", humantime::format_duration(it)));
+    let lasts = lifetime.map_or("until it is revoked".into(), |it| format!("until {:.0}", Timestamp::now() + it));
     let digest = Digest::of(token.as_bytes());
     note(format_args!("Token {} is for {user}, works {lasts}, and is not shown again.", id(&digest)));
     note(format_args!("Only servers that use {} know it.", global.store_name()?));
