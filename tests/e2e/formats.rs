@@ -93,6 +93,14 @@ fn check(world: &World, seen: &Value) {
     let log = parked.settled();
     assert_eq!(log.each("turn.completed", "/answer"), ["The tide is high.", "It went on.", "The tide is high."]);
     assert_has(&log.one("tool.completed")["output"], "resumed");
+
+    // The lead's script delegates for ever, so its sessions would never be at rest.
+    let mut sessions = seen["logs"].as_object().unwrap().keys().map(|id| server.rejoin(id));
+    let lead = sessions.find(|session| session.snapshot()["agent"] == "lead").unwrap();
+    assert_eq!(server.status("DELETE", &lead.path("")), 204);
+    let open = || <[String; 1]>::try_from(world.sql("SELECT body FROM operations WHERE status != 'completed'")).ok();
+    assert_has(&eventually("all but the schedule's timer to end", open)[0], r#""work":{"fire""#);
+    world.audit_sessions();
 }
 
 #[test]

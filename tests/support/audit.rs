@@ -9,10 +9,15 @@ use super::{Events, World};
 impl World {
     /// Checks the database, and returns each session's log.
     pub(crate) fn audit(&self) -> Vec<Events> {
+        assert_eq!(self.sql("SELECT body FROM operations WHERE status != 'completed'"), [""; 0]);
+        self.audit_sessions()
+    }
+
+    /// The same for a store with a schedule, whose timer is an operation that never ends.
+    pub(crate) fn audit_sessions(&self) -> Vec<Events> {
         if self.schema.is_none() {
             assert_eq!(self.sql("PRAGMA integrity_check"), ["ok"]);
         }
-        assert_eq!(self.sql("SELECT body FROM operations WHERE status != 'completed'"), [""; 0]);
         let rows = self.sql(
             "SELECT line FROM (
                  SELECT key AS session, 0 AS part, 0 AS place, '[0, 0, {}]' AS line FROM sessions
