@@ -44,13 +44,14 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
     let host = Host::open(options).await?;
     // An operator who has made tokens knows how to make another, and must not find an admin's in the log.
     let has_token = token.is_some() || !host.storage().tokens().await?.is_empty();
-    let lifetime = (!io::stderr().is_terminal()).then_some(LOGGED_TOKEN_LIFETIME);
+    let is_logged = !io::stderr().is_terminal();
+    let lifetime = is_logged.then_some(LOGGED_TOKEN_LIFETIME);
     let first =
         if has_token { None } else { Some(host.storage().create_token(UserId::operator(), true, lifetime).await?) };
 
     let say = |line: String| if global.log_format == LogFormat::Json { tracing::info!("{line}") } else { note(line) };
     let console = public_url.as_ref().map_or(format!("http://{}/", listener.local_addr()?), ToString::to_string);
-    match first.as_ref().or(token.as_ref().filter(|_| lifetime.is_none())) {
+    match first.as_ref().or(token.as_ref().filter(|_| !is_logged)) {
         Some(token) => say(format!("The console is at {console}#token={token}")),
         None => {
             say(format!("The console is at {console} (for a link that signs in: tidewell token create --user NAME)"))
@@ -58,7 +59,10 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
     }
     if let Some(token) = first {
         say(format!("The operator's token, which is not shown again, is {token}"));
-        lifetime.inspect(|_| say("It is in a log, so it works for an hour. For a lasting one: tidewell token create --user operator --admin".into()));
+        if is_logged {
+            let remedy = "tidewell token create --user operator --admin";
+            say(format!("It is in a log, so it works for an hour. For a lasting one: {remedy}"));
+        }
     }
     say(format!("Tidewell is listening on http://{}", listener.local_addr()?));
     let stop = async {

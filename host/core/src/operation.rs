@@ -12,7 +12,7 @@ use crate::*;
 /// How often an operation may be tried without getting anywhere before it is set aside.
 pub(crate) const MAX_ATTEMPTS: u32 = 10;
 
-/// The identity of the user's own config, and of having none. Any other config's is its path.
+/// The identity of the user's own config, and of having none. Any other config's is its `config_id`, or else its path.
 pub const DEFAULT_CONFIG: &str = "default";
 
 /// A piece of durable work: `prepared → leased → completed | failed`, and back to `prepared` for a retry.

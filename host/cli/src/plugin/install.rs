@@ -71,20 +71,20 @@ pub(super) fn install(global: &Global, Arguments { source, sha256, name }: Argum
             Usage(format!("it was not installed, because the config would no longer load. Change that first.\n{fault}"))
         })?;
     }
-    let shelved =
+    let installed =
         InstalledPlugin { name, kind, version: glimpse(&module.manifest.version, 32), sha256: digest, source };
-    super::set_plugin(global, &shelved.name, Some((shelved.clone(), wasm)))?;
+    super::set_plugin(global, &installed.name, Some((installed.clone(), wasm)))?;
     match earlier {
         Some(earlier) => print(format_args!(
             "\nInstalled `{}`, in place of {} ({:.12}).",
-            shelved.name,
+            installed.name,
             earlier.version,
             earlier.sha256.as_str()
         ))?,
         None => print(format_args!(
             "\nInstalled `{}`. To use it, put this in your config:\n\n{}",
-            shelved.name,
-            usage(&shelved.name, module)
+            installed.name,
+            usage(&installed.name, module)
         ))?,
     }
     Ok(())

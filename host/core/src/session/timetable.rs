@@ -67,16 +67,17 @@ impl Transaction<'_> {
                     "its last run, {run}, has not ended. Answer or cancel that first."
                 )));
             }
-            (Some(run), Some(_)) => self.log(EventBody::ScheduleSkipped { run }),
+            (Some(run), Some(_)) => {
+                self.log(EventBody::ScheduleSkipped { run });
+            }
             (None, _) => {
                 timetable.run = Some(run.child.clone());
                 let (seq, mut run) =
                     (self.log(EventBody::ScheduleFired { run: run.child.clone() }), Box::new(run.clone()));
                 run.profile.fired_by = Some((self.session.id.clone(), seq));
                 self.changes.relays.push((run.child.clone(), Command::Relay(Relay::Scheduled(run))));
-                seq
             }
-        };
+        }
         Ok(())
     }
 

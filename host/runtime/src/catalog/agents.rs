@@ -76,16 +76,7 @@ impl Agent {
             return Err(config.source.error(extra.span(), format!("an agent has at most {MAX_GATES} gates")));
         }
         let tools = tools(table, config)?;
-        let subagent = |name: &Spanned<String>| {
-            let theirs = &look_up(&config.file.agents, "agent", name, config)?.users;
-            let covers =
-                |theirs: &Vec<_>| table.users.as_ref().is_some_and(|own| own.iter().all(|it| theirs.contains(it)));
-            match theirs.as_ref().is_none_or(covers) {
-    true => Ok(name.get_ref().clone()),
-    false => Err(config.source.error(name.span(), "this agent's users could reach a sub-agent that is not for them. Give this agent `users` too, all among the sub-agent's.")),
-}
-        };
-        let subagents: Vec<_> = table.subagents.iter().map(subagent).collect::<Result<_, _>>()?;
+        let subagents = subagents(table, config)?;
         let setup = Setup {
             harness: table.harness().into_inner(),
             instructions: table.instructions.clone(),
@@ -162,6 +153,19 @@ impl Agent {
         let (server, globs) = self.servers.iter().find(|(server, _)| server.name == name)?;
         globs.iter().any(|glob| matches_glob(glob, tool)).then_some(server)
     }
+}
+
+fn subagents(table: &config::Agent, config: &Config) -> Result<Vec<String>, ConfigError> {
+    let covers = |theirs: &Vec<_>| table.users.as_ref().is_some_and(|own| own.iter().all(|it| theirs.contains(it)));
+    let check = |name: &Spanned<String>| {
+        if look_up(&config.file.agents, "agent", name, config)?.users.as_ref().is_none_or(covers) {
+            return Ok(name.get_ref().clone());
+        }
+        let message = "this agent's users could reach a sub-agent that is not for them. \
+            Give this agent `users` too, all among the sub-agent's.";
+        Err(config.source.error(name.span(), message))
+    };
+    table.subagents.iter().map(check).collect()
 }
 
 fn unknown_tool(name: &Spanned<String>, config: &Config) -> ConfigError {

@@ -123,7 +123,7 @@ fn build_root(Confinement { tmp, paths, .. }: &Confinement) -> io::Result<()> {
 /// done in the new root, where a link can lead to nothing that is not shown already.
 fn guard_git(git: &Path) -> io::Result<()> {
     let mount_in_place = |path: &Path, is_writable| match path.exists() {
-        true => attach(take(&path.canonicalize()?, is_writable)?, &path.canonicalize()?),
+        true => path.canonicalize().and_then(|real| attach(take(&real, is_writable)?, &real)),
         false => Ok(()),
     };
     mount_in_place(git, git.is_dir())?;
