@@ -27,6 +27,7 @@ mod harness_contract;
 mod headless;
 mod http_api;
 mod install;
+mod layers;
 mod mcp;
 mod models;
 mod openapi;

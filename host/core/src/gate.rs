@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{CallId, Fingerprint, TurnId};
+use crate::{CallId, Failure, Fingerprint, TurnId};
 
 /// The host's own record of something that one of its tools did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,28 @@ pub struct CommandRun {
     pub sources: Option<Fingerprint>,
     /// Whether any of them changed while it ran.
     pub changed_sources: bool,
+}
+
+/// What a gate asks of the host. `wit/gate.wit` describes each case.
+#[derive(Debug)]
+#[expect(missing_docs)]
+pub enum GateCall {
+    /// Only the latest, if a number is given.
+    Receipts(Option<u32>),
+    CallModel {
+        model: Option<String>,
+        instructions: String,
+        prompt: String,
+    },
+}
+
+/// What comes of a [`GateCall`].
+#[derive(Debug)]
+pub enum GateResult {
+    /// Each with whether it is of this turn.
+    Receipts(Vec<(Receipt, bool)>),
+    /// The model's text.
+    Reply(Result<String, Failure>),
 }
 
 /// What a caller requires of a turn.

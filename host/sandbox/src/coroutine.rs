@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tidewell_core::{Delta, Failure, HostCall, HostResult};
+use tidewell_core::{Delta, Failure, GateCall, GateResult, HostCall, HostResult};
 
 /// What a guest did next.
 #[derive(Debug)]
@@ -23,6 +23,8 @@ pub enum Step<Call, Output> {
 pub(crate) struct Port {
     pub(crate) call: Option<HostCall>,
     pub(crate) result: Option<HostResult>,
+    pub(crate) gate_call: Option<GateCall>,
+    pub(crate) gate_result: Option<GateResult>,
     pub(crate) deltas: Option<Vec<Delta>>,
     /// Set by a host function that has no way to trap.
     pub(crate) fault: Option<Failure>,
@@ -47,12 +49,12 @@ pub(crate) async fn suspend<T>(port: &SharedPort, mut ready: impl FnMut(&mut Por
     poll_fn(|_| ready(&mut port.lock()).map_or(Poll::Pending, Poll::Ready)).await
 }
 
-pub(crate) struct Coroutine<Output> {
+pub(crate) struct Coroutine<'a, Output> {
     pub(crate) port: SharedPort,
-    pub(crate) guest: BoxFuture<'static, Result<Output, Failure>>,
+    pub(crate) guest: BoxFuture<'a, Result<Output, Failure>>,
 }
 
-impl<Output> Coroutine<Output> {
+impl<Output> Coroutine<'_, Output> {
     /// Runs the guest until `take` finds a call in the port. Dropping the future loses nothing.
     pub(crate) async fn next<Call>(&mut self, mut take: impl FnMut(&mut Port) -> Option<Call>) -> Step<Call, Output> {
         poll_fn(|cx| {

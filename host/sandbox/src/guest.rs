@@ -14,7 +14,7 @@ use crate::egress::Hooks;
 use crate::engine::{Engine, MAX_TABLE_ELEMENTS};
 use crate::ticker::{TICK, Ticking};
 use crate::wasi::{Log, Subscription};
-use crate::{GateServices, Sandbox, last_words};
+use crate::{Sandbox, last_words};
 
 /// What a guest may hand over in one call.
 const HOST_CALL_BYTES: usize = 32 << 20;
@@ -27,7 +27,8 @@ pub(crate) struct Guest {
     pub(crate) table: ResourceTable,
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) hooks: Hooks,
-    pub(crate) services: Option<Box<dyn GateServices>>,
+    /// Only a gate that serves a message has them.
+    pub(crate) gate_settings: Option<String>,
     /// That of a gate's latest model call.
     pub(crate) model_failure: Option<Failure>,
     /// Whether looking for files or variables finds none, instead of being a fault.
@@ -62,7 +63,7 @@ impl Sandbox {
             http: WasiHttpCtx::new(),
             table: ResourceTable::new(),
             subscriptions: Vec::new(),
-            services: None,
+            gate_settings: None,
             model_failure: None,
             empty_environment: limits.empty_environment,
             memory_limit: limits.memory,
@@ -126,7 +127,7 @@ impl Guest {
             return self.out_of_memory();
         }
         // Clients see the failure, and a gate's own words may quote the text that it held.
-        let is_gate = self.services.is_some();
+        let is_gate = self.gate_settings.is_some();
         let (code, what) = match (last_words::exception(printed), last_words::panic(printed)) {
             (Some(_), _) if is_gate => (FailureCode::PluginTrapped, "raised an exception, which is in the log".into()),
             (Some(exception), _) => return self.fault(FailureCode::PluginTrapped, &format!("raised {exception}")),

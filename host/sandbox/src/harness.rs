@@ -38,7 +38,7 @@ pub struct TurnInput<'a> {
 
 /// A harness in the middle of `run-turn`.
 pub struct HarnessRun {
-    coroutine: Coroutine<Result<(), host::Failure>>,
+    coroutine: Coroutine<'static, Result<(), host::Failure>>,
     /// The latest failure that it was handed. It may pass that on, but not make up one of the host's codes.
     handed: Option<Failure>,
 }

@@ -1,6 +1,6 @@
 //! Runs plugins as WebAssembly components, each call on a fresh instance with no ambient authority.
 //!
-//! A running harness or provider is a coroutine: the runtime asks it for its next step, and answers at leisure. So the
+//! A running plugin is a coroutine: the runtime asks it for its next step, and answers at leisure. So the
 //! sandbox knows nothing of sessions, and stopping a guest is dropping it. Wasmtime's generated types stop here.
 
 mod bindings;
@@ -26,7 +26,7 @@ use std::time::Duration;
 
 pub use coroutine::Step;
 pub use egress::{Egress, Endpoint, Recorded, Recording};
-pub use gate::{GateDraft, GateInstance, GateServices, Screening, Verdict};
+pub use gate::{GateDraft, GateInstance, GateRun, Screening, Verdict};
 pub use harness::{HarnessRun, TurnInput};
 pub use load::{Capability, Kind, LoadError, MAX_COMPONENT_BYTES, Manifest, Module, read_component};
 pub use provider::{ProviderCall, ProviderRequest};

@@ -40,7 +40,7 @@ pub struct ProviderRequest<'a> {
 
 /// A provider in the middle of `complete`.
 pub struct ProviderCall {
-    coroutine: Coroutine<Result<StopReason, guest::Error>>,
+    coroutine: Coroutine<'static, Result<StopReason, guest::Error>>,
     model: String,
     /// How long the model asked callers to wait, once the call has failed.
     pub retry_after: Option<Duration>,

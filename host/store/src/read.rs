@@ -199,12 +199,17 @@ impl<'a> Reader<'a> {
         self.database.all(sql, values![self.key(id)?], |row| Ok(id.turn(row.int(0)?)))
     }
 
-    /// A session's receipts, oldest first. Only the latest commands have their output, or a long session's would not fit in a gate.
-    pub fn receipts(&self, id: &SessionId) -> Result<Vec<Receipt>> {
-        let sql = "SELECT body, CASE WHEN seq > coalesce(
-                       (SELECT seq FROM receipts WHERE session = ?1 AND output IS NOT NULL ORDER BY seq DESC LIMIT 1 OFFSET ?2), -1
-                   ) THEN output END FROM receipts WHERE session = ?1 ORDER BY seq";
-        self.database.all(sql, values![self.key(id)?, RECEIPTS_WITH_OUTPUT], |row| {
+    /// A session's receipts, or the `latest` of them, oldest first. Only the latest commands have their output, or a long
+    /// session's would not fit in a gate.
+    pub fn receipts(&self, id: &SessionId, latest: Option<u32>) -> Result<Vec<Receipt>> {
+        let sql = "WITH wanted AS (SELECT coalesce(
+                       (SELECT seq FROM receipts WHERE session = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?3), -1
+                   ) AS past)
+                   SELECT body, CASE WHEN seq > coalesce(
+                       (SELECT seq FROM receipts WHERE session = ?1 AND seq > (SELECT past FROM wanted) AND output IS NOT NULL
+                        ORDER BY seq DESC LIMIT 1 OFFSET ?2), -1
+                   ) THEN output END FROM receipts WHERE session = ?1 AND seq > (SELECT past FROM wanted) ORDER BY seq";
+        self.database.all(sql, values![self.key(id)?, RECEIPTS_WITH_OUTPUT, latest.unwrap_or(u32::MAX)], |row| {
             let mut receipt: Receipt = row.json(0)?;
             if let Some((run, output)) = receipt.effect.run_mut().zip(row.optional_text(1)?) {
                 run.output = serde_json::from_str(output)?;

@@ -23,7 +23,9 @@ use crate::Capability;
 pub use crate::bindings::gate::exports::tidewell::plugin::gate_guest::{
     Draft, Next, Removal, Required, Requirement, Screening, Verdict,
 };
-pub use crate::bindings::gate::tidewell::plugin::gate_host::{CommandRun, Effect, Receipt, call_model, receipts};
+pub use crate::bindings::gate::tidewell::plugin::gate_host::{
+    CommandRun, Effect, Receipt, call_model, latest_receipts, receipts,
+};
 
 /// Checks one message. Export it with [`export_gate!`](crate::export_gate).
 pub trait Gate: Default {

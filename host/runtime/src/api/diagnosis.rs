@@ -1,18 +1,18 @@
 //! Tries each thing that a config relies on, the way that a turn would.
 
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tidewell_core::*;
 use tidewell_sandbox::ProviderRequest;
 
-use crate::Host;
 use crate::catalog::{Agent, Model};
-use crate::shared::new_session_id;
-use crate::storage::TMP_DIR;
-use crate::tools::{HostTool, Invocation, ToolContext};
+use crate::host::Host;
+use crate::node::new_session_id;
+
+use crate::tools::{HostTool, Invocation};
 
 const MODEL_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -27,7 +27,7 @@ pub struct Finding {
 impl Host {
     /// Unless it is `offline`, each model gets one short request, and each MCP server is asked for its tools.
     pub async fn diagnose(&self, offline: bool) -> Vec<Finding> {
-        let (catalog, mut found) = (self.shared.catalog(), Vec::new());
+        let (catalog, mut found) = (self.node.catalog(), Vec::new());
         let mut note = |subject: String, verdict| found.push(Finding { subject, verdict });
         note("store".into(), self.try_store().await);
         for plugin in self.plugins().await.data {
@@ -46,7 +46,7 @@ impl Host {
         let servers: std::collections::BTreeMap<_, _> =
             agents().flat_map(|it| &it.servers).map(|(it, _)| (&it.name, it)).collect();
         for (name, server) in servers.into_iter().filter(|_| !offline) {
-            let tools = self.shared.servers.tools(server, &new_session_id()).await;
+            let tools = self.node.servers.tools(server, &new_session_id()).await;
             let unlisted = |why| format!("it {why}. Check [mcp.{name}].");
             note(format!("MCP server {name}"), tools.map(|tools| format!("{} tools", tools.len())).map_err(unlisted));
         }
@@ -57,9 +57,9 @@ impl Host {
     }
 
     async fn try_store(&self) -> Result<String, String> {
-        let (store, dir) = (&self.shared.store, self.shared.data_dir().display());
+        let (store, dir) = (self.node.store(), self.node.data_dir().display());
         store.verify().await.map_err(|error| error.to_string())?;
-        if self.shared.data_dir().metadata().is_ok_and(|it| it.permissions().mode() & 0o022 != 0) {
+        if self.node.data_dir().metadata().is_ok_and(|it| it.permissions().mode() & 0o022 != 0) {
             return Err(format!("others can write to {dir}, which holds compiled code. Run chmod 700 on it."));
         }
         match store
@@ -72,11 +72,10 @@ impl Host {
         }
     }
 
-    async fn try_exec(&self, agent: &Arc<Agent>) -> Result<String, String> {
-        let (host, session, scratch) =
-            (self.shared.clone(), new_session_id(), tempfile::tempdir().map_err(|it| it.to_string())?);
-        let (catalog, tmp) = (host.catalog(), host.session_dir(TMP_DIR, &session));
-        let context = ToolContext { host, catalog, agent: agent.clone(), session, workspace: scratch.path().into() };
+    async fn try_exec(&self, agent: &Agent) -> Result<String, String> {
+        let scratch = tempfile::tempdir().map_err(|it| it.to_string())?;
+        let context = self.node.tool_context(agent, &new_session_id(), scratch.path());
+        let tmp = context.tmp.clone();
         let output = Invocation::exec("true".into()).run(&"check".into(), context, std::future::pending()).await;
         let _ = tokio::fs::remove_dir_all(tmp).await;
         match (output.status, agent.exec.confine, agent.exec.network) {
@@ -94,7 +93,7 @@ impl Host {
             if offline {
                 return Ok("it has all that it needs, but was not called".into());
             }
-            let mut call = self.shared.sandbox.complete(model.provider.get(&self.shared.sandbox).await?, request).await;
+            let mut call = self.node.sandbox.complete(model.provider.get(&self.node.sandbox).await?, request).await;
             call.assemble(&model.tag, MODEL_PATIENCE, &mut Assembly::default()).await?;
             Ok(format!("{} answers", model.vendor_name))
         };

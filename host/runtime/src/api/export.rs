@@ -6,7 +6,9 @@ use serde::Deserialize;
 use tidewell_core::*;
 use utoipa::ToSchema;
 
-use crate::{Error, Host, Result, Snapshot};
+use super::Snapshot;
+use crate::error::{Error, Result};
+use crate::host::Host;
 
 const PAGE: usize = 500;
 

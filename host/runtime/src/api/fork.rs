@@ -4,10 +4,12 @@ use serde::Deserialize;
 use tidewell_core::*;
 use utoipa::ToSchema;
 
+use super::Snapshot;
 use super::sessions::check_title;
-use crate::shared::new_session_id;
+use crate::error::Result;
+use crate::host::Host;
+use crate::node::new_session_id;
 use crate::storage::{WORKSPACES_DIR, copy_workspace, is_made_by_host};
-use crate::{Host, Result, Snapshot};
 
 /// Where to fork a session.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -24,7 +26,7 @@ impl Host {
     pub async fn fork(&self, from: &SessionId, NewFork { turn, title }: NewFork) -> Result<Snapshot> {
         self.check_ready()?;
         check_title(title.as_deref())?;
-        let (host, id, from) = (&self.shared, new_session_id(), from.clone());
+        let (node, id, from) = (&self.node, new_session_id(), from.clone());
         let read = self.read(move |store| {
             let profile = store.session(&from)?.profile;
             let last_seq = match &turn {
@@ -44,21 +46,21 @@ impl Host {
         let mut fork = read.await?;
 
         let profile = &mut fork.profile;
-        (profile.ancestors, profile.fired_by, profile.created) = (Vec::new(), None, host.now());
+        (profile.ancestors, profile.fired_by, profile.created) = (Vec::new(), None, node.now());
         profile.owner = self.user();
         self.check_agent(&profile.agent)?;
         profile.title = title.or(profile.title.take());
         // A directory that the host made goes when its session does.
-        let own_workspace = host.session_dir(WORKSPACES_DIR, &id);
+        let own_workspace = node.session_dir(WORKSPACES_DIR, &id);
         if is_made_by_host(&profile.workspace) {
-            if !host.worker().reaches(profile.machine.as_ref()) {
+            if !node.worker().reaches(profile.machine.as_ref()) {
                 let why = "its workspace is on another machine, and cannot be copied from here. Ask that machine.";
                 return Err(Rejection::Conflict(why.into()).into());
             }
-            profile.machine = profile.machine.take().map(|_| host.store.machine().clone());
+            profile.machine = profile.machine.take().map(|_| node.store().machine().clone());
             copy_workspace(&std::mem::replace(&mut profile.workspace, own_workspace.clone()), &own_workspace).await?;
         }
-        let committed = host.commit(&id, Command::Fork(Box::new(fork))).await;
+        let committed = node.commit(&id, Command::Fork(Box::new(fork))).await;
         if committed.is_err() {
             let _ = tokio::fs::remove_dir_all(own_workspace).await;
         }

@@ -5,8 +5,8 @@ use tidewell_core::Digest;
 use tidewell_sandbox::{Capability, Plugin};
 use utoipa::ToSchema;
 
-use crate::Host;
 use crate::catalog::{Agent, Catalog, ConfiguredPlugin};
+use crate::host::Host;
 
 /// An agent that sessions can be made with.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -66,7 +66,7 @@ pub struct Grant {
 impl Host {
     /// The agents that its caller may use, by name.
     pub fn agents(&self) -> Vec<AgentStatus> {
-        let catalog = self.shared.catalog();
+        let catalog = self.node.catalog();
         let status = |agent: &Agent| AgentStatus {
             name: agent.name.clone(),
             model: agent.models[0].name.clone(),
@@ -79,13 +79,13 @@ impl Host {
 
     /// The plugins that new turns run on.
     pub async fn plugins(&self) -> Plugins {
-        let (catalog, mut data) = (self.shared.catalog(), Vec::new());
+        let (catalog, mut data) = (self.node.catalog(), Vec::new());
         for configured in catalog.plugins.values() {
             let users = catalog.agents.values().filter(|agent| agent.uses(configured) && self.may_use(agent));
             let agents: Vec<_> = users.map(|agent| agent.name.clone()).collect();
             // The demo's are not loaded until they are needed.
             if (configured.if_loaded().is_some() || !agents.is_empty())
-                && let Ok(plugin) = configured.get(&self.shared.sandbox).await
+                && let Ok(plugin) = configured.get(&self.node.sandbox).await
             {
                 data.push(PluginStatus {
                     name: plugin.name.to_string(),
@@ -98,7 +98,7 @@ impl Host {
             }
         }
         // The error quotes the config.
-        Plugins { data, error: self.shared.config_fault.lock().clone().filter(|_| self.is_admin()) }
+        Plugins { data, error: self.dispatcher.reloader.fault().filter(|_| self.is_admin()) }
     }
 }
 

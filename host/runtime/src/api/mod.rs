@@ -4,6 +4,7 @@ mod diagnosis;
 mod export;
 mod fork;
 mod inventory;
+mod metrics;
 mod queries;
 mod schedules;
 mod sessions;

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use serde::Serialize;
 use tidewell_core::*;
 use tidewell_store::{OperationFilter, Reader, SessionFilter};
 use utoipa::ToSchema;
 
-use crate::{Host, Result, runner};
+use crate::error::Result;
+use crate::host::Host;
+use crate::runner::{self, TurnReplay};
 
 /// Part of a list.
 #[derive(Clone, Debug, Serialize)]
@@ -179,6 +182,18 @@ impl Host {
         Ok(runner::model_calls(read.await?))
     }
 
+    /// Replays a session's turns, or only `turn`, on this build of a harness, or else on the one that its agent has now.
+    pub async fn replay(&self, id: &SessionId, turn: Option<TurnId>, build: Option<Bytes>) -> Result<Vec<TurnReplay>> {
+        let id = id.clone();
+        let (session, mut turns) =
+            self.read(move |store| Ok((store.session(&id)?, store.journalled_turns(&id)?))).await?;
+        if let Some(only) = turn {
+            turns =
+                vec![turns.into_iter().find(|turn| *turn == only).ok_or(Rejection::NotFound(format!("turn {only}")))?];
+        }
+        runner::replay(&self.node, session, turns, build).await
+    }
+
     /// A session's stored events. A page of large ones is shorter than `limit`.
     pub async fn events(&self, session: &SessionId, after: u64, limit: usize) -> Result<Page<Event, u64>> {
         let id = session.clone();
@@ -214,7 +229,7 @@ impl Host {
 
     /// Why this host cannot run a session's turns, if it cannot.
     pub fn obstacle(&self, session: &Snapshot) -> Option<String> {
-        let worker = self.shared.worker();
+        let worker = self.node.worker();
         let is_elsewhere = !worker.reaches(session.machine.as_ref());
         let elsewhere =
             is_elsewhere.then(|| "the session's workspace is on another machine. Go on with it there.".into());

@@ -4,8 +4,10 @@ use serde::Serialize;
 use tidewell_core::*;
 use utoipa::ToSchema;
 
+use super::Page;
 use crate::catalog::{Catalog, Schedule};
-use crate::{Host, Page, Result};
+use crate::error::Result;
+use crate::host::Host;
 
 /// A schedule as it stands.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -29,10 +31,10 @@ impl Host {
     pub async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
         let mut all = Vec::new();
         for Schedule { name, ledger, agent, timing, .. } in
-            self.shared.catalog().schedules.iter().filter(|it| self.sees(&it.owner))
+            self.node.catalog().schedules.iter().filter(|it| self.sees(&it.owner))
         {
             let id = ledger.clone();
-            let ledger = self.shared.store.read(move |store| Ok(store.session(&id).ok())).await?;
+            let ledger = self.node.store().read(move |store| Ok(store.session(&id).ok())).await?;
             let next_firing = ledger.as_ref().and_then(Session::timer).map(|timer| timer.due);
             let last_seq = ledger.as_ref().map_or(0, |ledger| ledger.last_seq);
             let run = ledger.and_then(|ledger| ledger.timetable?.run);
@@ -51,16 +53,16 @@ impl Host {
     /// Fires a schedule now, and returns the run's session. Its timer is not affected.
     pub async fn run_schedule(&self, name: &str) -> Result<SessionId> {
         self.check_ready()?;
-        let catalog = self.shared.catalog();
+        let catalog = self.node.catalog();
         let schedule = self.schedule(&catalog, name)?;
-        let (run, firing) = schedule.firing(&self.shared, &catalog, None);
-        self.shared.commit(&schedule.ledger, firing).await?;
+        let (run, firing) = schedule.firing(&self.node, &catalog, None);
+        self.node.commit(&schedule.ledger, firing).await?;
         Ok(run)
     }
 
     /// When a schedule fired or was skipped, and how each run ended.
     pub async fn schedule_history(&self, name: &str, after: u64, limit: usize) -> Result<Page<Event, u64>> {
-        let ledger = self.schedule(&self.shared.catalog(), name)?.ledger.clone();
+        let ledger = self.schedule(&self.node.catalog(), name)?.ledger.clone();
         Self { caller: None, ..self.clone() }.events(&ledger, after, limit).await
     }
 

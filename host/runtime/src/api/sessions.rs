@@ -9,9 +9,14 @@ use tidewell_core::*;
 use tidewell_store::Committed;
 use utoipa::ToSchema;
 
-use crate::shared::new_session_id;
+use super::Snapshot;
+use crate::error::Result;
+use crate::host::Host;
+use crate::mcp::LentServer;
+use crate::node::new_session_id;
+use crate::subscription::Subscription;
 use crate::tools::HostTool;
-use crate::{Error, Host, Result, Snapshot, Subscription, config, schema};
+use crate::{config, schema};
 
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_CLIENT_TOOLS: usize = 128;
@@ -69,7 +74,7 @@ impl Host {
     /// Makes a session.
     pub async fn create_session(&self, NewSession { agent: name, title, tools, cwd }: NewSession) -> Result<Snapshot> {
         self.check_ready()?;
-        let (host, agents) = (&self.shared, &self.shared.catalog().agents);
+        let (node, agents) = (&self.node, &self.node.catalog().agents);
         let agent = agents.get(&name).ok_or_else(|| {
             Rejection::Invalid(format!(
                 "there is no agent {name:?}. {}",
@@ -79,11 +84,11 @@ impl Host {
         self.check_agent(&name)?;
         check_title(title.as_deref())?;
         let id = new_session_id();
-        let workspace = host.workspace_for(agent, &id, cwd.as_ref());
+        let workspace = node.workspace_for(agent, &id, cwd.as_ref());
         let client_tools = client_tools(tools).map_err(Rejection::Invalid)?;
-        let profile = Profile { title, client_tools, cwd, ..host.profile(&name, self.user(), workspace) };
+        let profile = Profile { title, client_tools, cwd, ..node.profile(&name, self.user(), workspace) };
         let session = Session::new(id, profile);
-        host.store.create(session.clone()).await?;
+        node.store().create(session.clone()).await?;
         Ok(Snapshot::new(session))
     }
 
@@ -95,8 +100,8 @@ impl Host {
     /// Like [`send`](Self::send), with the events from the message's own up to the end of its turn.
     pub async fn send_and_follow(&self, session: &SessionId, submission: Submission) -> Result<Subscription> {
         let mut subscription = Subscription::open(self.clone(), session.clone());
-        let (accepted, last_seq) = self.submit(session, submission).await?;
-        subscription.follow_message(accepted, last_seq);
+        let (Accepted { id, seq, repeated }, last_seq) = self.submit(session, submission).await?;
+        subscription.follow_message(id, seq, if repeated { last_seq } else { 0 });
         Ok(subscription)
     }
 
@@ -144,6 +149,22 @@ impl Host {
             .repeated)
     }
 
+    /// Gives a session's turns in this process the tools of these servers, in place of any that were lent before. A
+    /// server can do all that the user can, so these must come from the user.
+    pub async fn lend_servers(&self, session: &Snapshot, lent: Vec<LentServer>) -> Result<()> {
+        let (dir, catalog) = (session.cwd.as_ref().unwrap_or(&session.workspace), self.node.catalog());
+        let own = catalog.agents.get(&session.agent).into_iter().flat_map(|agent| &agent.servers);
+        let servers = LentServer::resolve_all(lent, dir, &Vec::from_iter(own.map(|(server, _)| &*server.name)))?;
+        let replaced = match servers.is_empty() {
+            true => self.node.lent_servers.lock().remove(&session.id),
+            false => self.node.lent_servers.lock().insert(session.id.clone(), servers),
+        };
+        if replaced.is_some() {
+            self.node.servers.close(|id, _| *id == session.id).await;
+        }
+        Ok(())
+    }
+
     /// Makes an operation that was put off or set aside due now.
     pub async fn retry_operation(&self, id: OperationId) -> Result<()> {
         self.check_ready()?;
@@ -156,14 +177,14 @@ impl Host {
     /// nothing is delivered.
     pub async fn delete_session(&self, session: &SessionId) -> Result<()> {
         self.commit(session, Command::Delete).await?;
-        self.shared.clear_leftovers().await;
+        self.dispatcher.leftovers.clear(&self.node).await;
         Ok(())
     }
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
-        let catalog = self.shared.catalog();
-        let _place = self.shared.dispatcher.admit(catalog.limits.running_turns.get())?;
+        let catalog = self.node.catalog();
+        let _place = self.node.leases.admit(catalog.limits.running_turns.get())?;
         if let Some(model) = submission.settings.as_ref().and_then(|settings| settings.model.as_ref()) {
             let runs_on =
                 |name: &&String| catalog.agents.values().any(|it| self.may_use(it) && it.models[0].name == **name);
@@ -177,11 +198,6 @@ impl Host {
         let Applied { message, repeated, session, .. } = &committed.applied;
         let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
         Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))
-    }
-
-    pub(crate) fn check_ready(&self) -> Result<()> {
-        let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
-        self.is_ready().then_some(()).ok_or_else(refusal)
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct Agent {
     /// Who may make sessions with it, besides admins. None is everyone.
     pub(crate) users: Option<Vec<UserId>>,
     pub(crate) policy: Policy,
-    pub(crate) exec: config::Exec,
+    pub(crate) exec: Arc<config::Exec>,
     pub(crate) max_steps: u32,
     pub(crate) max_cost_usd: Option<f64>,
     pub(crate) max_turn_time: Option<Duration>,
@@ -96,11 +96,11 @@ impl Agent {
             escalate_to,
             users: table.users.clone(),
             policy: policy(table, config)?,
-            exec: config::Exec {
+            exec: Arc::new(config::Exec {
                 read: resolve_all(&table.exec.read),
                 write: resolve_all(&table.exec.write),
                 ..table.exec.clone()
-            },
+            }),
             max_steps: table.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
             max_cost_usd: table.max_cost_usd.as_ref().map(|budget| *budget.get_ref()),
             max_turn_time: table.max_turn_time,

@@ -22,9 +22,9 @@ use tidewell_sandbox::Sandbox;
 use tidewell_store::Store;
 use webhooks::Webhook;
 
-use crate::Location;
 use crate::config::{self, Config, ConfigError, Credential, Limits, Timeouts};
 use crate::mcp::Address;
+use crate::storage::Location;
 use crate::tools::Protected;
 
 pub(crate) struct Catalog {
@@ -42,8 +42,6 @@ pub(crate) struct Catalog {
     pub(crate) timeouts: Timeouts,
     /// What no tool may reach.
     pub(crate) protected: Arc<Protected>,
-    /// The variables that hold keys.
-    pub(crate) key_variables: Vec<String>,
 }
 
 impl Catalog {
@@ -101,7 +99,8 @@ impl Catalog {
         }
         let dirs =
             [Some(data_dir.into()), config::default_config_dir(), config::default_data_dir()].into_iter().flatten();
-        let protected = Arc::new(Protected::new(dirs, files));
+        let workspaces = agents.values().filter_map(|agent| agent.workspace.clone()).collect();
+        let protected = Arc::new(Protected::new(dirs, files, key_variables, workspaces));
         Ok(Self {
             identity: location.identity(config),
             public_url: config.public_url().map(|url| url.to_string()),
@@ -116,7 +115,6 @@ impl Catalog {
             schedules,
             webhooks,
             protected,
-            key_variables,
         })
     }
 

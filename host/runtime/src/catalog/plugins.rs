@@ -15,7 +15,8 @@ use toml::Spanned;
 
 use super::look_up;
 use crate::config::{Config, ConfigError};
-use crate::{Library, schema};
+use crate::schema;
+use crate::storage::Library;
 
 pub(super) type Plugins = BTreeMap<String, Arc<ConfiguredPlugin>>;
 

@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use tidewell_core::{Rejection, SessionId};
+use tidewell_core::Rejection;
 
 use super::{Address, MAX_NAME_BYTES, Program, SEPARATOR, Server, Web};
-use crate::catalog::{Agent, Catalog};
 use crate::config::WebUrl;
-use crate::shared::Shared;
-use crate::{Host, Result, Snapshot};
 
 const MAX_SERVERS: usize = 64;
 /// An editor does not say which of the variables that it sets are secret.
@@ -33,53 +30,26 @@ pub enum Transport {
     Http { url: String, headers: Vec<(String, String)> },
 }
 
-impl Host {
-    /// Gives a session's turns in this process the tools of these servers, in place of any that were lent before. A
-    /// server can do all that the user can, so these must come from the user.
-    pub async fn lend_servers(&self, session: &Snapshot, lent: Vec<LentServer>) -> Result<()> {
+impl LentServer {
+    /// Makes servers of them, to run in `dir`, under names that differ from those that are `taken`.
+    pub(crate) fn resolve_all(lent: Vec<Self>, dir: &Path, taken: &[&str]) -> Result<Vec<Arc<Server>>, Rejection> {
         if lent.len() > MAX_SERVERS {
-            return Err(Rejection::Invalid(format!("a session takes at most {MAX_SERVERS} MCP servers.")).into());
+            return Err(Rejection::Invalid(format!("a session takes at most {MAX_SERVERS} MCP servers.")));
         }
-        let (dir, mut servers) = (session.cwd.as_ref().unwrap_or(&session.workspace), Vec::<Arc<Server>>::new());
-        let catalog = self.shared.catalog();
-        let own = catalog.agents.get(&session.agent).map(|agent| &agent.servers[..]).unwrap_or_default();
-        for LentServer { name, transport } in lent {
+        let mut servers = Vec::<Arc<Server>>::new();
+        for Self { name, transport } in lent {
             let address = transport.address(dir).map_err(|why| {
                 Rejection::Invalid(format!("the MCP server {name:?} cannot be used: {why}. Correct it in the editor."))
             })?;
-            let taken = own.iter().map(|(server, _)| server).chain(&servers);
-            let name = free_name(&name, |name| taken.clone().any(|server| server.name == name));
+            let name = free_name(&name, |name| taken.contains(&name) || servers.iter().any(|it| it.name == name));
             servers.push(Arc::new(Server::new(name, address)));
         }
-        let replaced = match servers.is_empty() {
-            true => self.shared.lent_servers.lock().remove(&session.id),
-            false => self.shared.lent_servers.lock().insert(session.id.clone(), servers),
-        };
-        if replaced.is_some() {
-            self.shared.servers.close(|id, _| *id == session.id).await;
-        }
-        Ok(())
-    }
-}
-
-impl Shared {
-    /// A session's agent, with the servers that are lent to it.
-    pub(crate) fn agent_of(&self, session: &tidewell_core::Session, catalog: &Catalog) -> Option<Arc<Agent>> {
-        let agent = catalog.agents.get(&session.profile.agent)?;
-        Some(self.lent_to(&session.id).map_or(agent.clone(), |lent| {
-            let mut agent = Agent::clone(agent);
-            agent.servers.extend(lent.into_iter().map(|server| (server, vec!["*".into()])));
-            Arc::new(agent)
-        }))
-    }
-
-    fn lent_to(&self, session: &SessionId) -> Option<Vec<Arc<Server>>> {
-        self.lent_servers.lock().get(session).cloned()
+        Ok(servers)
     }
 }
 
 impl Transport {
-    fn address(self, dir: &Path) -> std::result::Result<Address, String> {
+    fn address(self, dir: &Path) -> Result<Address, String> {
         Ok(match self {
             Self::Stdio { program, arguments, env } => {
                 let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word));
@@ -94,7 +64,7 @@ impl Transport {
                     name.parse().ok().zip(value.parse().ok()).ok_or(format!("its header {name:?} is not valid"))
                 };
                 let (url, headers) = (WebUrl::try_from(url)?.0.to_string(), headers.into_iter().map(header));
-                let headers = headers.collect::<std::result::Result<_, _>>()?;
+                let headers = headers.collect::<Result<_, _>>()?;
                 Address::Web(Web { url, headers, credential: None, key_header: None })
             }
         })

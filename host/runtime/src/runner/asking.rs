@@ -59,7 +59,7 @@ impl Runner {
         let schema = schema.map(|schema| serde_json::from_str(&schema)).transpose();
         let schema = schema.map_err(|error| format!("its schema is not JSON: {error}"))?;
         schema.as_ref().map(schema::compile).transpose().map_err(|error| format!("its schema is bad: {error}"))?;
-        let deadline = timeout_ms.map(|ms| self.host.now() + Duration::from_millis(ms).min(LONGEST_WAIT));
+        let deadline = timeout_ms.map(|ms| self.node.now() + Duration::from_millis(ms).min(LONGEST_WAIT));
         Ok(Ask { schema, deadline, ..Ask::new(ElicitationKind::Form, message) })
     }
 
@@ -75,7 +75,7 @@ impl Runner {
             return Err(format!("{MAX_QUESTIONS} questions are open already. Wait for their answers."));
         }
         let timeouts = &self.catalog.timeouts;
-        let waits_until = self.host.now() + timeouts.question_foreground;
+        let waits_until = self.node.now() + timeouts.question_foreground;
         let (waits_until, deadline) = (Some(waits_until), Some(waits_until + timeouts.question_background));
         Ok(Ask { options, waits_until, deadline, ..Ask::about(call, ElicitationKind::Question, question) })
     }

@@ -3,38 +3,43 @@
 use tidewell_core::*;
 use tidewell_store::Reader;
 
+use super::{Run, Runner};
 use crate::catalog::Model;
-use crate::tools::ToolContext;
 
-/// `unstored_usd` is what this session has spent since its last commit.
-pub(super) async fn check(context: &ToolContext, model: &Model, unstored_usd: f64) -> Result<(), Failure> {
-    let id = context.session.clone();
-    let lineage = context.host.store.read(move |store: &Reader| {
-        let own = store.session(&id)?;
-        let above: Vec<_> = own.profile.ancestors.iter().map(|id| store.session(id)).collect();
-        above.into_iter().chain([Ok(own)]).collect::<Result<Vec<_>, _>>()
-    });
-    let refuse = |message: String| Failure::new(FailureCode::BudgetExceeded, message);
-    for session in lineage.await.map_err(|error| refuse(format!("the budget cannot be checked: {error}")))? {
-        let (agent, spent) = (&session.profile.agent, session.spending.usd + unstored_usd);
-        match context.catalog.agents.get(agent).and_then(|agent| agent.max_cost_usd) {
+impl Runner {
+    /// Only the store knows the agents of the sessions above.
+    pub(super) fn may_have_budget(&self) -> bool {
+        self.agent.max_cost_usd.is_some() || (!self.session.profile.ancestors.is_empty() && self.catalog.has_budgets())
+    }
+
+    /// The rest of the tree must see what this session has spent, so that is stored first.
+    pub(super) async fn check_budget(&mut self, model: &Model) -> Run<Result<(), Failure>> {
+        if self.draft.records.iter().any(|record| matches!(record, Record::Charge(charge) if charge.usd > 0.0)) {
+            self.commit(Then::Continue).await?;
+        }
+        let lineage: Vec<_> = self.session.profile.ancestors.iter().chain([&self.session.id]).cloned().collect();
+        let read = move |store: &Reader| store.each_session(&lineage)?.into_iter().collect::<Result<Vec<_>, _>>();
+        let lineage =
+            self.node.store().read(read).await.map_err(|error| format!("the budget cannot be checked: {error}"));
+        let checked =
+            lineage.and_then(|lineage| lineage.iter().try_for_each(|session| self.can_afford(session, model)));
+        Ok(checked.map_err(|why| Failure::new(FailureCode::BudgetExceeded, why)))
+    }
+
+    fn can_afford(&self, session: &Session, model: &Model) -> Result<(), String> {
+        let (agent, spent) = (&session.profile.agent, session.spending.usd);
+        match self.catalog.agents.get(agent).and_then(|agent| agent.max_cost_usd) {
             Some(_) if model.price.is_none() => {
-                let model = &model.name;
-                return Err(refuse(format!(
-                    "agent `{agent}` has a budget, so it needs a price under [models.{model}]."
-                )));
+                Err(format!("agent `{agent}` has a budget, so it needs a price under [models.{}].", model.name))
             }
-            Some(budget) if spent >= budget => {
-                return Err(refuse(format!(
-                    "session {} and its sub-agents have spent ${spent:.4} of ${budget}. \
-                     To go on, raise max_cost_usd under [agents.{agent}].",
-                    session.id
-                )));
-            }
-            _ => {}
+            Some(budget) if spent >= budget => Err(format!(
+                "session {} and its sub-agents have spent ${spent:.4} of ${budget}. \
+                 To go on, raise max_cost_usd under [agents.{agent}].",
+                session.id
+            )),
+            _ => Ok(()),
         }
     }
-    Ok(())
 }
 
 /// Some servers report no usage, and a reply that breaks off never gets to its report. A budget must hold all the same.

@@ -43,7 +43,7 @@ impl Runner {
         let made = (taken.len()..).map(|number| format!("call_{}_{number}", self.session.last_seq).into());
         for id in is_usable.then(|| wanted.clone()).into_iter().chain(made).filter(|id| taken.insert(id.clone())) {
             let keys = (self.session.id.clone(), id.clone());
-            let was_compacted = self.host.store.read(move |store| store.has_compacted_call(&keys.0, &keys.1));
+            let was_compacted = self.node.store().read(move |store| store.has_compacted_call(&keys.0, &keys.1));
             if self.history.start == 0 || !Box::pin(was_compacted).await? {
                 return Ok(id);
             }
@@ -68,7 +68,7 @@ impl Runner {
         }
         let session = self.session.id.clone();
         let read = move |store: &Reader| waiting.iter().map(|message| store.input(&session, message)).collect();
-        let inputs: Vec<Input> = self.host.store.read(read).await?;
+        let inputs: Vec<Input> = self.node.store().read(read).await?;
 
         Box::pin(self.end_message()).await?;
         self.close_calls();

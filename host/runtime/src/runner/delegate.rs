@@ -4,7 +4,7 @@ use serde_json::json;
 use tidewell_core::*;
 
 use super::Runner;
-use crate::shared::new_session_id;
+use crate::node::new_session_id;
 use crate::tools::Task;
 
 const MAX_DEPTH: usize = 4;
@@ -58,7 +58,7 @@ impl Runner {
         let ancestors = parent.ancestors.iter().chain([&self.session.id]).cloned().collect();
         let workspace = config.workspace.clone().unwrap_or_else(|| parent.workspace.clone());
         let profile =
-            Profile { ancestors, title: Some(title), ..self.host.profile(&agent, parent.owner.clone(), workspace) };
+            Profile { ancestors, title: Some(title), ..self.node.profile(&agent, parent.owner.clone(), workspace) };
         self.draft.records.push(Record::Delegate(Box::new(Delegation { child, profile, task })));
         Ok(output.to_string())
     }

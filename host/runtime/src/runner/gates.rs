@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tidewell_core::*;
-use tidewell_sandbox::{Capability, GateDraft, GateInstance, GateServices};
+use tidewell_sandbox::{Capability, GateDraft, GateInstance, Sandbox};
 
-use super::gate_services::{Account, Granted, Services};
+use super::{Run, Runner};
 use crate::catalog::ConfiguredPlugin;
 
 /// How much of a verdict's lists goes into its event.
@@ -18,7 +18,7 @@ pub(super) struct Passage {
     text: String,
     released: usize,
     stages: Vec<Stage>,
-    services: Option<Arc<Services>>,
+    model_calls: u32,
 }
 
 /// What the gates made of a message.
@@ -64,26 +64,16 @@ struct Stage {
 }
 
 impl Passage {
-    pub(super) async fn open(services: Services) -> Result<Self, Failure> {
-        let services = Arc::new(services);
-        let (sandbox, gates) = (&services.context.host.sandbox, &services.context.agent.gates);
+    pub(super) async fn open(sandbox: &Sandbox, gates: &[Arc<ConfiguredPlugin>]) -> Result<Self, Failure> {
         let mut plugins = Vec::new();
         for gate in gates {
-            plugins.push((
-                gate.get(sandbox).await?,
-                Box::new(Granted(services.clone(), gate.clone())) as Box<dyn GateServices>,
-            ));
+            plugins.push((gate.get(sandbox).await?, &*gate.settings));
         }
-        let stages = gates.iter().zip(sandbox.open_gates(plugins).await?).map(|(gate, instance)| {
+        let stages = gates.iter().zip(sandbox.open_gates(&plugins).await?).map(|(gate, instance)| {
             let holds = !gate.asks_for(|wanted| *wanted == Capability::Screening);
             Stage { plugin: gate.clone(), instance, shown: 0, cleared: 0, holds }
         });
-        Ok(Self { stages: stages.collect(), services: Some(services.clone()), ..Self::default() })
-    }
-
-    /// None if there are no gates.
-    pub(super) fn account<T>(&self, with: impl FnOnce(&mut Account) -> T) -> Option<T> {
-        Some(with(&mut self.services.as_ref()?.account.lock()))
+        Ok(Self { stages: stages.collect(), ..Self::default() })
     }
 
     pub(super) fn text(&self) -> &str {
@@ -95,15 +85,16 @@ impl Passage {
     }
 
     /// Takes more of the message, and returns what can now go out.
-    pub(super) async fn push(&mut self, more: &str) -> Result<&str, Failure> {
+    pub(super) async fn push(&mut self, more: &str, runner: &mut Runner) -> Run<&str> {
         if self.text.len() + more.len() > MAX_MESSAGE_BYTES {
-            return Err(too_long());
+            return Err(too_long().into());
         }
         self.text.push_str(more);
         let mut passed = self.text.len();
         for stage in &mut self.stages {
             if !stage.holds && passed > stage.shown {
-                let screening = Box::pin(stage.instance.screen(&self.text[stage.shown..passed])).await?;
+                let run = stage.instance.screen(&self.text[stage.shown..passed]);
+                let screening = runner.serve_gate(&stage.plugin, run, &mut self.model_calls).await?;
                 stage.cleared = self.text.floor_char_boundary(screening.cleared.clamp(stage.cleared, passed));
                 (stage.shown, stage.holds) = (passed, screening.hold);
             }
@@ -112,16 +103,12 @@ impl Passage {
         Ok(&self.text[std::mem::replace(&mut self.released, passed)..passed])
     }
 
-    pub(super) async fn judge(
-        &mut self,
-        request: &str,
-        interim: bool,
-        requirements: &[Requirement],
-    ) -> Result<Judged, Failure> {
+    pub(super) async fn judge(&mut self, interim: bool, runner: &mut Runner) -> Run<Judged> {
         let mut judged = Judged { text: self.text.clone(), ..Judged::default() };
         for Stage { plugin, instance, .. } in &mut self.stages {
-            let draft = GateDraft { request, text: &judged.text, interim, requirements };
-            let verdict = Box::pin(instance.judge(draft)).await?;
+            let (request, requirements) = (&runner.request, &runner.standing.each);
+            let run = instance.judge(GateDraft { request, text: &judged.text, interim, requirements });
+            let verdict = runner.serve_gate(plugin, run, &mut self.model_calls).await?;
             let mut replacement = verdict.replacement;
             if let Some(objection) = verdict.objection {
                 judged.object(objection);
@@ -133,7 +120,7 @@ impl Passage {
             let status = if replacement.is_some() { GateStatus::Replaced } else { GateStatus::Released };
             replacement.into_iter().for_each(|text| judged.replace(text));
             if judged.text.len() > MAX_MESSAGE_BYTES {
-                return Err(too_long());
+                return Err(too_long().into());
             }
             let brief = |text: String| text[..text.floor_char_boundary(MAX_LISTED_BYTES)].to_owned();
             let removed =

@@ -30,7 +30,7 @@ impl Runner {
         let (session, held_from) = (self.session.id.clone(), self.history.start);
         let mut messages = match positions.start..positions.end.min(held_from) {
             stored if stored.is_empty() => Vec::new(),
-            stored => Box::pin(self.host.store.read(move |store| store.messages(&session, stored))).await?,
+            stored => Box::pin(self.node.store().read(move |store| store.messages(&session, stored))).await?,
         };
         let held = self.history.messages.iter().take(positions.end.saturating_sub(held_from));
         messages.extend(held.skip(positions.start.saturating_sub(held_from)).cloned());

@@ -7,7 +7,7 @@ mod asking;
 mod budget;
 mod conversation;
 mod delegate;
-mod gate_services;
+mod gate_calls;
 mod gates;
 mod history;
 mod journal;
@@ -33,6 +33,7 @@ pub use journal::Divergence;
 pub(crate) use journal::model_calls;
 use journal::{Journal, Recorded};
 pub use replay::TurnReplay;
+pub(crate) use replay::replay;
 use signals::Signals;
 use tidewell_core::*;
 use tidewell_sandbox::{HarnessRun, Step};
@@ -40,10 +41,10 @@ use tidewell_store::Committed;
 use tokio::sync::watch;
 
 use crate::catalog::{Agent, Catalog};
+use crate::leases::Inbox;
+use crate::node::Node;
 use crate::rehearsal::{Cue, World};
-use crate::shared::Shared;
 use crate::telemetry::Place;
-use crate::work::Inbox;
 
 /// Why a runner stops.
 #[derive(Debug)]
@@ -61,7 +62,7 @@ enum Halt {
 type Run<T> = Result<T, Halt>;
 
 struct Runner {
-    host: Arc<Shared>,
+    node: Arc<Node>,
     catalog: Arc<Catalog>,
     agent: Arc<Agent>,
     /// As it was when the lease was taken, but for the harness's state and the window.
@@ -88,13 +89,13 @@ struct Runner {
     signals: Signals,
 }
 
-pub(crate) async fn run(host: Arc<Shared>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) {
+pub(crate) async fn run(node: Arc<Node>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) {
     let session = leased.applied.session.id.clone();
-    let running = AssertUnwindSafe(Box::pin(Runner::run(host.clone(), leased, lease.clone(), inbox))).catch_unwind();
+    let running = AssertUnwindSafe(Box::pin(Runner::run(node.clone(), leased, lease.clone(), inbox))).catch_unwind();
     match running.await.unwrap_or_else(|_| Halt::Broken("the host panicked; its log has the details".into())) {
         Halt::End(_) | Halt::Released => {}
-        Halt::Shutdown => host.release(&session, lease, None).await,
-        Halt::Broken(error) => host.release(&session, lease, Some(error)).await,
+        Halt::Shutdown => node.release(&session, lease, None).await,
+        Halt::Broken(error) => node.release(&session, lease, Some(error)).await,
     }
 }
 
@@ -116,8 +117,8 @@ impl From<tidewell_store::Error> for Halt {
 }
 
 impl Runner {
-    async fn run(host: Arc<Shared>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) -> Halt {
-        let mut runner = match Self::load(host, leased, lease, inbox).await {
+    async fn run(node: Arc<Node>, leased: Arc<Committed>, lease: Lease, inbox: watch::Receiver<Inbox>) -> Halt {
+        let mut runner = match Self::load(node, leased, lease, inbox).await {
             Ok(runner) => runner,
             Err(halt) => return halt,
         };
@@ -138,7 +139,7 @@ impl Runner {
         loop {
             harness.mute(self.journal.is_muting());
             let step = self.signals.compute(harness.next()).await?;
-            if let Some(world) = self.host.world.clone().filter(|_| !self.journal.is_replaying()) {
+            if let Some(world) = self.node.world.clone().filter(|_| !self.journal.is_replaying()) {
                 Box::pin(self.take_cue(&*world, &step)).await?;
             }
             match step {
@@ -151,7 +152,7 @@ impl Runner {
     async fn take_cue(&mut self, world: &dyn World, step: &Step<HostCall, ()>) -> Run<()> {
         match world.harness_step(step) {
             Cue::Go => Ok(()),
-            Cue::Cancel => Ok(self.host.commit(&self.session.id, Command::Cancel(None)).await.map(drop)?),
+            Cue::Cancel => Ok(self.node.commit(&self.session.id, Command::Cancel(None)).await.map(drop)?),
             Cue::Crash(downtime) => tokio::time::sleep(downtime).map(|()| Err(Halt::Shutdown)).await,
             Cue::Stop => Err(Failure::new(FailureCode::HarnessFailed, "the test stopped it").into()),
         }
@@ -159,8 +160,8 @@ impl Runner {
 
     /// Keys, grants and policy are never pinned, so each model call and tool call goes by the config as it is now.
     fn take_up_config(&mut self) {
-        self.catalog = self.host.catalog();
-        if let Some(agent) = self.host.agent_of(&self.session, &self.catalog) {
+        self.catalog = self.node.catalog();
+        if let Some(agent) = self.node.agent_of(&self.session, &self.catalog) {
             self.agent = agent;
         }
     }
@@ -245,7 +246,7 @@ impl Runner {
         }
         // Only so that a later replay can tell the harness's own ending from the host's.
         if has_returned && self.signals.stop().is_none() && !self.journal.is_replaying() {
-            let _ = self.journal.record_step(ending, step, self.host.now(), Recorded::Returned);
+            let _ = self.journal.record_step(ending, step, self.node.now(), Recorded::Returned);
         }
         self.keep_released_speech();
         self.pins.retain(|pin| pin.kind != PinKind::Build);
@@ -268,7 +269,7 @@ impl Runner {
     }
 
     fn record(&mut self, call: Fingerprint, what: Recorded) -> Run<()> {
-        self.journal.record(call, self.host.now(), what)
+        self.journal.record(call, self.node.now(), what)
     }
 
     /// Commits the draft if it holds events, so that they are not kept from clients while the turn waits or streams.
@@ -288,7 +289,7 @@ impl Runner {
             pins: std::mem::take(&mut self.pins),
             then,
         };
-        let committed = self.host.commit_patiently(&self.session.id, Command::Checkpoint(Box::new(checkpoint))).await?;
+        let committed = self.node.commit_patiently(&self.session.id, Command::Checkpoint(Box::new(checkpoint))).await?;
         self.session.last_seq = committed.applied.session.last_seq;
         self.signals.note_progress();
         if committed.applied.session.honours(&self.lease) { Ok(()) } else { Err(Halt::Released) }
@@ -297,6 +298,6 @@ impl Runner {
     /// Sends an event that is not stored.
     fn stream(&self, body: EventBody) {
         let (turn, epoch, after) = (self.turn.clone(), self.lease.epoch, self.session.last_seq);
-        self.host.stream(&self.session.id, Live { turn, epoch, after, body });
+        self.node.streams.publish_live(&self.session.id, Live { turn, epoch, after, body });
     }
 }

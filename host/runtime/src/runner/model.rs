@@ -24,44 +24,28 @@ macro_rules! or_fail {
     };
 }
 
-/// What one request to a model came to, whether a harness or a gate made it.
-pub(super) struct Spent {
-    pub(super) model: Arc<Model>,
-    pub(super) times: [Timestamp; 2],
-    pub(super) charge: Charge,
-    pub(super) failure: Option<Failure>,
+/// Who wants a model called.
+#[derive(Clone, Copy)]
+pub(super) enum Caller<'a> {
+    Harness(Option<&'a Repair>),
+    /// Its call is no part of the conversation: the message's options do not apply, and its context does not count.
+    Gate,
 }
 
 impl Runner {
-    /// One call, with its retries and fallbacks. A visible reply is left with the gates, unjudged.
+    /// One of the harness's calls. A visible reply is left with the gates, unjudged.
     pub(super) async fn complete(
         &mut self,
         request: &ModelRequest,
         repair: Option<&Repair>,
     ) -> Run<Result<Reply, Failure>> {
         self.take_up_config();
-        let mut recovery = Recovery::new(&or_fail!(self.permitted_model(request)), &self.catalog, &self.models_down);
+        let model = or_fail!(self.permitted_model(request));
         if !request.hidden {
             self.close_calls();
         }
         self.publish().await?;
-        self.draft.progress.steps += 1;
-        let mut reply = loop {
-            let model = recovery.model();
-            if self.may_have_budget() {
-                or_fail!(Box::pin(self.check_budget(&model)).await?);
-            }
-            let (failure, retry_after) = match self.try_model(&model, request, repair).await? {
-                Ok(reply) => break reply,
-                Err(failed) => failed,
-            };
-            let Some((event, delay)) = recovery.after(&failure, retry_after, &self.catalog.timeouts) else {
-                return Ok(Err(failure));
-            };
-            self.note_recovery(event);
-            Box::pin(self.publish()).await?;
-            or_fail!(self.signals.sleep(delay, |_| false).await?);
-        };
+        let mut reply = or_fail!(self.call_with_recovery(&model, request, Caller::Harness(repair)).await?);
         for block in reply.message.blocks.iter_mut().filter(|_| !request.hidden) {
             if let Content::ToolCall(call) = &mut block.content {
                 call.id = self.reserve_call_id(&call.id).await?;
@@ -70,22 +54,58 @@ impl Runner {
         Ok(Ok(reply))
     }
 
+    /// One step, with its retries and fallbacks.
+    pub(super) async fn call_with_recovery(
+        &mut self,
+        model: &Arc<Model>,
+        request: &ModelRequest,
+        caller: Caller<'_>,
+    ) -> Run<Result<Reply, Failure>> {
+        let mut recovery = Recovery::new(model, &self.catalog, &self.models_down);
+        self.draft.progress.steps += 1;
+        loop {
+            let model = recovery.model();
+            if self.may_have_budget() {
+                or_fail!(Box::pin(self.check_budget(&model)).await?);
+            }
+            let (failure, retry_after) = match self.try_model(&model, request, caller).await? {
+                Ok(reply) => return Ok(Ok(reply)),
+                Err(failed) => failed,
+            };
+            let Some((event, delay)) = recovery.after(&failure, retry_after, &self.catalog.timeouts) else {
+                return Ok(Err(failure));
+            };
+            if let EventBody::ModelFallback { model, .. } = &event {
+                self.models_down.push(model.clone());
+            }
+            self.draft.records.push(Record::Event(event));
+            Box::pin(self.publish()).await?;
+            or_fail!(self.signals.sleep(delay, |_| false).await?);
+        }
+    }
+
     /// A failure comes with how long the model asked callers to wait.
     async fn try_model(
         &mut self,
         model: &Arc<Model>,
         request: &ModelRequest,
-        repair: Option<&Repair>,
+        caller: Caller<'_>,
     ) -> Run<Result<Reply, (Failure, Option<Duration>)>> {
         let mut call =
-            or_fail!(self.start_model_call(model, request, repair).await?.map_err(|failure| (failure, None)));
-        let (mut assembly, started) = (Assembly::default(), self.host.now());
+            or_fail!(self.start_model_call(model, request, caller).await?.map_err(|failure| (failure, None)));
+        let (mut assembly, started) = (Assembly::default(), self.node.now());
         let streamed = self.stream_reply(&mut call, model, !request.hidden, &mut assembly).await;
         // Tokens are spent however the call ends.
         let input = || estimate_tokens(&request.messages) + if request.history { self.tokens() } else { 0 };
-        let charge = budget::charge(model, &assembly, input);
+        let mut charge = budget::charge(model, &assembly, input);
+        if let Caller::Gate = caller {
+            charge.usage.context_tokens = 0;
+        }
         let failure = streamed.as_ref().map_or_else(|_| Some(signals::cancelled()), |it| it.as_ref().err().cloned());
-        self.note_spent(Spent { model: model.clone(), times: [started, self.host.now()], charge, failure });
+        let made = ModelCall { model: model.name.clone(), started, ended: self.node.now(), usage: charge.usage };
+        self.draft.charge(charge);
+        self.node.telemetry.note_model_call(self.place(), model, &made, failure.as_ref());
+        self.journal.note_model_call(made);
 
         let failure = match streamed? {
             Ok(stop) => {
@@ -104,45 +124,8 @@ impl Runner {
         Ok(Err((failure, call.retry_after)))
     }
 
-    pub(super) fn note_spent(&mut self, Spent { model, times: [started, ended], charge, failure }: Spent) {
-        let call = ModelCall { model: model.name.clone(), started, ended, usage: charge.usage };
-        self.draft.charge(charge);
-        self.host.telemetry.note_model_call(self.place(), &model, &call, failure.as_ref());
-        self.journal.note_model_call(call);
-    }
-
-    /// Only the store knows the agents of the sessions above.
-    pub(super) fn may_have_budget(&self) -> bool {
-        self.agent.max_cost_usd.is_some() || (!self.session.profile.ancestors.is_empty() && self.catalog.has_budgets())
-    }
-
-    /// The rest of the tree must see what this session has spent, so that is stored first.
-    async fn check_budget(&mut self, model: &Model) -> Run<Result<(), Failure>> {
-        if self.unstored_usd() > 0.0 {
-            self.commit(Then::Continue).await?;
-        }
-        Ok(budget::check(&self.tool_context(), model, 0.0).await)
-    }
-
-    pub(super) fn unstored_usd(&self) -> f64 {
-        self.draft.records.iter().map(|record| if let Record::Charge(charge) = record { charge.usd } else { 0.0 }).sum()
-    }
-
-    pub(super) fn note_recovery(&mut self, event: EventBody) {
-        if let EventBody::ModelFallback { model, .. } = &event {
-            self.models_down.push(model.clone());
-        }
-        self.draft.records.push(Record::Event(event));
-    }
-
     pub(super) fn context_window(&self) -> Option<u64> {
         Recovery::new(self.own_model().ok()?, &self.catalog, &self.models_down).model().context_window
-    }
-
-    /// That of the latest call.
-    pub(super) fn model_call_place(&self) -> ModelCallPlace {
-        let progress = &self.draft.progress;
-        ModelCallPlace { turn: self.turn.clone(), attempt: progress.attempt(), step: progress.steps }
     }
 
     pub(super) fn price(&self) -> Option<Price> {
@@ -193,7 +176,7 @@ impl Runner {
         &mut self,
         model: &Model,
         request: &ModelRequest,
-        repair: Option<&Repair>,
+        caller: Caller<'_>,
     ) -> Run<Result<ProviderCall, Failure>> {
         // A hidden call may look at history while calls in it still wait for their results.
         let mut extra = Cow::from(&request.messages);
@@ -204,12 +187,14 @@ impl Runner {
             true => (&self.history.summary[..], &self.history.messages[..]),
             false => (&[][..], &[][..]),
         };
-        if let Some(Repair { from, messages }) = repair {
+        if let Caller::Harness(Some(Repair { from, messages })) = caller {
             history = history.get(..*from).unwrap_or(history);
             extra.to_mut().extend_from_slice(messages);
         }
-        let (sandbox, setup) = (&self.host.sandbox, &*self.setup);
-        let place = self.model_call_place();
+        let (sandbox, setup) = (&self.node.sandbox, &*self.setup);
+        let progress = &self.draft.progress;
+        let place = || ModelCallPlace { turn: self.turn.clone(), attempt: progress.attempt(), step: progress.steps };
+        let settings = self.settings.as_deref().filter(|_| matches!(caller, Caller::Harness(_)));
         let start = async {
             let mut request = ProviderRequest {
                 instructions: request.instructions.as_ref().unwrap_or(&setup.instructions),
@@ -218,9 +203,9 @@ impl Runner {
                     Some(tools) => [tools, &[]],
                     None => [&setup.tools, &self.session.profile.client_tools],
                 },
-                ..model.request(self.settings.as_deref(), request.options.as_deref()).await?
+                ..model.request(settings, request.options.as_deref()).await?
             };
-            self.host.world.iter().for_each(|world| world.model_call(place.clone(), &mut request));
+            self.node.world.iter().for_each(|world| world.model_call(place(), &mut request));
             Ok(sandbox.complete(model.provider.get(sandbox).await?, request).await)
         };
         self.signals.queue(start).await
@@ -259,7 +244,7 @@ impl Runner {
                     match delta {
                         Delta::Text(text) if is_visible => self.speak(&text).await?,
                         Delta::Reasoning(text)
-                            if is_visible && self.agent.shows_reasoning(&self.host.sandbox).await? =>
+                            if is_visible && self.agent.shows_reasoning(&self.node.sandbox).await? =>
                         {
                             self.stream(EventBody::ReasoningDelta { text })
                         }

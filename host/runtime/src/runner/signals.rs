@@ -9,7 +9,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::{Halt, Run};
 use crate::config::LONGEST_WAIT;
-use crate::work::{Inbox, Shutdown};
+use crate::leases::{Inbox, Shutdown};
 
 /// How long a cancelled harness has for its last words.
 const GRACE: Duration = Duration::from_millis(500);

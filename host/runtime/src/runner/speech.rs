@@ -2,7 +2,6 @@
 
 use tidewell_core::*;
 
-use super::gate_services::{Account, Services};
 use super::gates::{Judged, Passage};
 use super::{Recorded, Run, Runner};
 
@@ -65,7 +64,7 @@ impl Runner {
         // What the gates took out must not be kept, even here.
         let step = format!("emit {}", Excerpt(&text));
         self.say(Message::new(Role::Assistant, Content::Text(text)));
-        self.journal.record_step(fingerprint, step, self.host.now(), Recorded::Said)
+        self.journal.record_step(fingerprint, step, self.node.now(), Recorded::Said)
     }
 
     /// Passes more of the current message to the gates, and streams what they clear.
@@ -73,23 +72,16 @@ impl Runner {
         if more.is_empty() {
             return Ok(());
         }
-        if self.speech.passage.is_none() {
-            self.publish().await?;
-            let passage = if self.agent.gates.is_empty() {
-                Passage::default()
-            } else {
-                let services = Services {
-                    context: self.tool_context(),
-                    place: self.model_call_place(),
-                    may_have_budget: self.may_have_budget(),
-                    account: Default::default(),
-                };
-                self.signals.compute(Box::pin(Passage::open(services))).await??
-            };
-            self.speech.passage = Some(passage);
-        }
-        let passage = self.speech.passage.as_mut().expect("it was opened above");
-        let cleared = self.signals.compute(passage.push(more)).await??.to_owned();
+        let mut passage = match self.speech.passage.take() {
+            Some(passage) => passage,
+            None => {
+                self.publish().await?;
+                self.open_passage().await?
+            }
+        };
+        let cleared = passage.push(more, self).await.map(str::to_owned);
+        self.speech.passage = Some(passage);
+        let cleared = cleared?;
         self.signals.note_progress();
         if !cleared.is_empty() {
             self.stream(EventBody::TextDelta { text: cleared });
@@ -99,15 +91,17 @@ impl Runner {
 
     /// Gets the verdicts on the current message. It must then be released or voided.
     pub(super) async fn judge_speech(&mut self, interim: bool) -> Run<Judged> {
-        let unstored_usd = self.unstored_usd();
-        let Some(passage) = &mut self.speech.passage else { return Ok(Judged::default()) };
-        passage.account(|account| account.unstored_usd = unstored_usd);
-        let judged = self.signals.compute(passage.judge(&self.request, interim, &self.standing.each)).await;
-        let Account { calls, spent, events, .. } = passage.account(std::mem::take).unwrap_or_default();
-        self.draft.progress.steps += calls;
-        spent.into_iter().for_each(|spent| self.note_spent(spent));
-        events.into_iter().for_each(|event| self.note_recovery(event));
-        Ok(judged??)
+        let Some(mut passage) = self.speech.passage.take() else { return Ok(Judged::default()) };
+        let judged = passage.judge(interim, self).await;
+        self.speech.passage = Some(passage);
+        judged
+    }
+
+    async fn open_passage(&mut self) -> Run<Passage> {
+        if self.agent.gates.is_empty() {
+            return Ok(Passage::default());
+        }
+        Ok(self.signals.compute(Box::pin(Passage::open(&self.node.sandbox, &self.agent.gates))).await??)
     }
 
     /// Streams the rest of a judged message, and returns its final text.

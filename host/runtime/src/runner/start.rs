@@ -11,13 +11,13 @@ use tokio::sync::watch;
 
 use super::journal::{Journal, Start};
 use super::{Halt, Run, Runner, Signals};
-use crate::shared::Shared;
+use crate::leases::Inbox;
+use crate::node::Node;
 use crate::tools::HostTool;
-use crate::work::Inbox;
 
 impl Runner {
     pub(super) async fn load(
-        host: Arc<Shared>,
+        node: Arc<Node>,
         leased: Arc<Committed>,
         lease: Lease,
         inbox: watch::Receiver<Inbox>,
@@ -32,7 +32,7 @@ impl Runner {
                 let read = move |store: &Reader| {
                     Ok((history.map_or_else(|| store.history(&id, start), Ok)?, store.journal(&id, &turn)?))
                 };
-                host.store.read(read).await?
+                node.store().read(read).await?
             }
         };
         if entries.is_empty() != (turn.journal_chunks == 0) {
@@ -41,7 +41,7 @@ impl Runner {
         let mut runner = Self {
             draft: Draft { progress: turn.progress, records: Vec::new() },
             settings: turn.message.settings,
-            ..Self::new(host, session, turn.id, history, Journal::new(entries), lease, inbox).ok_or(Halt::Shutdown)?
+            ..Self::new(node, session, turn.id, history, Journal::new(entries), lease, inbox).ok_or(Halt::Shutdown)?
         };
         runner.signals.limit_time(Duration::from_millis(runner.draft.progress.worked_ms), runner.agent.max_turn_time);
         if follows_crash {
@@ -52,7 +52,7 @@ impl Runner {
 
     /// None if the config has no such agent.
     pub(super) fn new(
-        host: Arc<Shared>,
+        node: Arc<Node>,
         session: Session,
         turn: TurnId,
         history: History,
@@ -60,8 +60,8 @@ impl Runner {
         lease: Lease,
         inbox: watch::Receiver<Inbox>,
     ) -> Option<Self> {
-        let catalog = host.catalog();
-        let agent = host.agent_of(&session, &catalog)?;
+        let catalog = node.catalog();
+        let agent = node.agent_of(&session, &catalog)?;
         Some(Self {
             signals: Signals::new(inbox, catalog.timeouts.turn_idle),
             setup: agent.setup.clone(),
@@ -73,7 +73,7 @@ impl Runner {
             pins: Vec::new(),
             speech: Default::default(),
             standing: Default::default(),
-            host,
+            node,
             catalog,
             agent,
             session,
@@ -85,8 +85,8 @@ impl Runner {
     }
 
     pub(super) async fn start(&mut self) -> Run<HarnessRun> {
-        let (host, agent) = (self.host.clone(), self.agent.clone());
-        let current = self.signals.queue(agent.harness.get(&host.sandbox)).await??;
+        let (node, agent) = (self.node.clone(), self.agent.clone());
+        let current = self.signals.queue(agent.harness.get(&node.sandbox)).await??;
         let (start, plugin) = match self.journal.start()? {
             Some(start) => {
                 Box::pin(self.restore_setup(&start)).await?;
@@ -106,7 +106,7 @@ impl Runner {
         let (session, turn, setup) = (&self.session, &self.turn, &*self.setup);
         let input =
             TurnInput { session, turn, setup, message, history_len, seed: start.seed(), now: self.journal.now() };
-        self.signals.queue(self.host.sandbox.run_turn(plugin, input)).await
+        self.signals.queue(self.node.sandbox.run_turn(plugin, input)).await
     }
 
     /// Adds what the config alone does not give: the workspace's `AGENTS.md`, and the tools of MCP servers.
@@ -117,7 +117,7 @@ impl Runner {
             return Ok(self.agent.setup_pin.clone());
         }
         let mut setup = Setup { agents_md, ..Setup::clone(&self.setup) };
-        let listings = self.agent.servers.iter().map(|(server, _)| self.host.servers.tools(server, &self.session.id));
+        let listings = self.agent.servers.iter().map(|(server, _)| self.node.servers.tools(server, &self.session.id));
         let listings = self.signals.queue(join_all(listings)).await?;
         let is_wanted = |tool: &&Tool| {
             self.agent.server_of(&tool.name).is_some()
@@ -142,7 +142,7 @@ impl Runner {
         let setup = self.complete_setup().await?;
         let build =
             Pin { kind: PinKind::Build, digest: harness.module.digest.clone(), bytes: self.agent.harness.wasm.clone() };
-        let seed = self.host.world.as_ref().map(|world| world.seed(&self.turn));
+        let seed = self.node.world.as_ref().map(|world| world.seed(&self.turn));
         let start = Start::new(build.digest.clone(), setup.digest.clone(), self.history.end(), seed);
         self.pins = vec![build, setup];
         self.record(Fingerprint(0), super::Recorded::Start(start.clone()))?;
@@ -151,7 +151,7 @@ impl Runner {
 
     async fn pinned(&mut self, digest: &Digest) -> Run<Vec<u8>> {
         let digest = digest.clone();
-        Ok(self.host.store.read(move |store| store.pin(&digest)).await?)
+        Ok(self.node.store().read(move |store| store.pin(&digest)).await?)
     }
 
     pub(super) async fn restore_setup(&mut self, start: &Start) -> Run<()> {
@@ -167,7 +167,7 @@ impl Runner {
             return Ok(current.clone());
         }
         let wasm = self.pinned(&start.build).await?.into();
-        let module = self.signals.queue(self.host.sandbox.load(&self.setup.harness, wasm)).await?;
+        let module = self.signals.queue(self.node.sandbox.load(&self.setup.harness, wasm)).await?;
         let module =
             module.map_err(|error| Halt::Broken(format!("the harness that it began on cannot be loaded: {error}")))?;
         // Limits are never pinned: they are those that the name has now.

@@ -229,14 +229,7 @@ impl Runner {
     }
 
     pub(super) fn tool_context(&self) -> ToolContext {
-        let (session, workspace) = (self.session.id.clone(), self.session.profile.workspace.clone());
-        ToolContext {
-            host: self.host.clone(),
-            catalog: self.catalog.clone(),
-            agent: self.agent.clone(),
-            session,
-            workspace,
-        }
+        self.node.tool_context(&self.agent, &self.session.id, &self.session.profile.workspace)
     }
 
     /// Records the intent, and returns whether the call may still run.
@@ -251,7 +244,7 @@ impl Runner {
             self.settle(batch, index, ToolResult { call, status: ToolStatus::NotStarted, output }, None)?;
             return Ok(false);
         }
-        batch.started[index] = Some(self.host.now());
+        batch.started[index] = Some(self.node.now());
         batch.has_overlap |= has_effect && !batch.running.is_empty();
         Ok(true)
     }
@@ -259,8 +252,12 @@ impl Runner {
     /// Whatever a server says of a tool, it is taken to have an effect.
     async fn start_remote_call(&mut self, batch: &mut Batch, index: usize, remote: Remote) -> Run<()> {
         if self.intend(batch, index, true).await? {
-            let run =
-                remote.run(batch.forms.caller(&batch.calls[index]), self.tool_context(), self.signals.cancelled());
+            let run = remote.run(
+                self.node.servers.clone(),
+                batch.forms.caller(&batch.calls[index]),
+                self.tool_context(),
+                self.signals.cancelled(),
+            );
             batch.in_flight.push(index);
             batch.running.spawn(run.map(move |output| (index, output)));
         }
@@ -297,9 +294,9 @@ impl Runner {
     }
 
     fn settle(&mut self, batch: &mut Batch, index: usize, result: ToolResult, effect: Option<Effect>) -> Run<()> {
-        let now = self.host.now();
+        let now = self.node.now();
         let times = [batch.started[index].unwrap_or(now), now];
-        self.host.telemetry.note_tool_call(self.place(), &batch.calls[index], result.status, times);
+        self.node.telemetry.note_tool_call(self.place(), &batch.calls[index], result.status, times);
         self.record_result(&batch.calls[index], result.clone(), effect);
         batch.results[index] = Some(result.clone());
         self.record(batch.fingerprint, Recorded::CallResult(index, result))

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use tidewell_core::*;
 use tidewell_store::{FILE_NAME, Request};
 
-use super::{WORKSPACES_DIR, blocking, copy_workspace};
+use super::{Location, Storage, WORKSPACES_DIR, blocking, copy_workspace};
 use crate::config::Config;
-use crate::{Error, Location, Result, Storage};
+use crate::error::{Error, Result};
 
 const MANIFEST: &str = "manifest.json";
 const PAGE: usize = 256;

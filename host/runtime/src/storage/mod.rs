@@ -19,7 +19,7 @@ use tidewell_store::{DatabaseUrl, Observer, Store};
 pub(crate) use tokens::TOKEN_PREFIX;
 
 use crate::config::{Config, Timeouts};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A data directory, and the database that goes with it.
 #[derive(Clone)]

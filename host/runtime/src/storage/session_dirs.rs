@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tidewell_core::SessionId;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Under the data directory: the workspaces of sessions whose agent has none, and each session's `/tmp`.
 pub(crate) const WORKSPACES_DIR: &str = "workspaces";

@@ -5,8 +5,9 @@ use std::time::Duration;
 use tidewell_core::*;
 use tidewell_store::Token;
 
+use super::Storage;
 use crate::config::LONGEST_WAIT;
-use crate::{Result, Storage};
+use crate::error::Result;
 
 pub(crate) const TOKEN_PREFIX: &str = "tw_";
 const MAX_NAME_BYTES: usize = 128;

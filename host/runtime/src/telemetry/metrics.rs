@@ -122,11 +122,11 @@ impl Metrics {
         self.transaction_seconds.observe(time.as_secs_f64());
     }
 
-    pub(super) fn note_response(&self, status: u16) {
+    pub(crate) fn note_response(&self, status: u16) {
         self.responses.get_or_create(&[("status", status)]).inc();
     }
 
-    pub(super) fn encode(&self, running_turns: usize, waiting: Option<[u64; 2]>) -> String {
+    pub(crate) fn encode(&self, running_turns: usize, waiting: Option<[u64; 2]>) -> String {
         self.running_turns.set(running_turns as i64);
         self.store_up.set(waiting.is_some().into());
         for (gauge, count) in

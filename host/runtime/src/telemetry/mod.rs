@@ -9,7 +9,7 @@ use traces::Traces;
 
 use crate::catalog::Model;
 use crate::config::Config;
-use crate::{Host, Result};
+use crate::error::Result;
 
 pub(crate) struct Telemetry {
     pub(crate) metrics: Metrics,
@@ -72,21 +72,5 @@ impl Telemetry {
         tracing::debug!(session = %id, turn = %turn.id, agent, %user, status, seconds, "turn ended");
         self.metrics.note_turn(status, seconds);
         self.traces.iter().for_each(|traces| traces.turn(session, turn, end));
-    }
-}
-
-impl Host {
-    /// Its metrics, in the OpenMetrics text format.
-    pub async fn metrics(&self) -> String {
-        let waiting = self
-            .shared
-            .store
-            .read(|store| Ok([store.count_elicitations()?, store.count_operations(OperationStatus::Failed)?]));
-        self.shared.telemetry.metrics.encode(self.shared.dispatcher.load(), waiting.await.ok())
-    }
-
-    /// Counts a reply to a request.
-    pub fn count_response(&self, status: u16) {
-        self.shared.telemetry.metrics.note_response(status);
     }
 }

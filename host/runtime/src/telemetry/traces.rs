@@ -19,7 +19,7 @@ use tidewell_core::{
 use super::Place;
 use crate::catalog::Model;
 use crate::config::Config;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
 const FLUSH_TIME: Duration = Duration::from_secs(2);

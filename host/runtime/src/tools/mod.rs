@@ -22,8 +22,8 @@ use tidewell_core::*;
 pub(crate) use workspace::Protected;
 use workspace::Workspace;
 
-use crate::catalog::{Agent, Catalog};
-use crate::shared::Shared;
+use crate::config;
+use crate::rehearsal::World;
 
 const AGENTS_MD: &str = "AGENTS.md";
 /// How much of a file, listing or search a model is given at once.
@@ -46,11 +46,14 @@ pub(crate) enum FileWork {
 /// Where, and for whom, a tool runs.
 #[derive(Clone)]
 pub(crate) struct ToolContext {
-    pub(crate) host: Arc<Shared>,
-    pub(crate) catalog: Arc<Catalog>,
-    pub(crate) agent: Arc<Agent>,
     pub(crate) session: SessionId,
     pub(crate) workspace: PathBuf,
+    /// What its commands get as `/tmp`.
+    pub(crate) tmp: PathBuf,
+    pub(crate) agent: String,
+    pub(crate) exec: Arc<config::Exec>,
+    pub(crate) protected: Arc<Protected>,
+    pub(crate) world: Option<Arc<dyn World>>,
 }
 
 /// What a model is told, and what the receipt says.
@@ -94,7 +97,7 @@ impl ToolContext {
 
     /// Off the async workers. None if the workspace cannot be opened.
     async fn look<T: Send + 'static>(self, look: impl FnOnce(&Workspace) -> T + Send + 'static) -> Option<T> {
-        let look = move || Some(look(&Workspace::open(&self.workspace, &self.catalog.protected).ok()?));
+        let look = move || Some(look(&Workspace::open(&self.workspace, &self.protected).ok()?));
         tokio::task::spawn_blocking(look).await.ok()?
     }
 }
@@ -174,7 +177,7 @@ impl Invocation {
 
 impl FileWork {
     fn run(self, context: &ToolContext, stop: &AtomicBool) -> Result<Output, String> {
-        let workspace = Workspace::open(&context.workspace, &context.catalog.protected)?;
+        let workspace = Workspace::open(&context.workspace, &context.protected)?;
         match self {
             Self::Read(read) => read.run(&workspace),
             Self::Write(write) => write.run(&workspace),

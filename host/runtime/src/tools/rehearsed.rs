@@ -7,7 +7,7 @@ use crate::rehearsal::ToolOutcome;
 
 impl Invocation {
     pub(super) fn rehearsed_outcome(&self, call: &CallId, context: &ToolContext) -> Option<ToolOutcome> {
-        let world = context.host.world.as_ref()?;
+        let world = context.world.as_ref()?;
         let (tool, command) = match self {
             Self::Exec(arguments) => (HostTool::Exec, Some(arguments.command.as_str())),
             Self::File(FileWork::Read(_)) => (HostTool::ReadFile, None),

@@ -7,7 +7,7 @@ use tidewell_core::{CommandRun, Effect, ToolStatus};
 
 use super::survey::file_time_now;
 use super::{OUTPUT_BYTES, Output, ToolContext};
-use crate::mcp::{Caller, Fault, Server};
+use crate::mcp::{Caller, Fault, Pool, Server};
 
 /// Of the arguments, in a receipt.
 const KEPT_BYTES: usize = 4096;
@@ -18,10 +18,16 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) async fn run(self, caller: Caller, context: ToolContext, cancelled: impl Future<Output = ()>) -> Output {
+    pub(crate) async fn run(
+        self,
+        pool: Arc<Pool>,
+        caller: Caller,
+        context: ToolContext,
+        cancelled: impl Future<Output = ()>,
+    ) -> Output {
         let (started, server) = (file_time_now(), &self.server.name);
         let command = caller.call.arguments[..caller.call.arguments.floor_char_boundary(KEPT_BYTES)].to_owned();
-        let result = context.host.servers.call(&self.server, &context.session, caller, self.arguments, cancelled).await;
+        let result = pool.call(&self.server, &context.session, caller, self.arguments, cancelled).await;
         let (status, exit_code, mut text) = match result {
             Ok((text, false)) => (ToolStatus::Ok, Some(0), text),
             Ok((text, true)) => (ToolStatus::Error, Some(1), text),

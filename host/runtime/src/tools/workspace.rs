@@ -19,6 +19,10 @@ const MAX_PATH_BYTES: usize = 4096;
 pub(crate) struct Protected {
     pub(super) dirs: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
+    /// Those that hold keys.
+    pub(super) variables: Vec<String>,
+    /// Those that the config names. Each is only for the agents that have it.
+    pub(super) workspaces: Vec<PathBuf>,
 }
 
 pub(super) struct Workspace<'a> {
@@ -34,7 +38,12 @@ pub(super) struct Workspace<'a> {
 pub(super) struct Inside(pub(super) PathBuf);
 
 impl Protected {
-    pub(crate) fn new(dirs: impl Iterator<Item = PathBuf>, files: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(
+        dirs: impl Iterator<Item = PathBuf>,
+        files: Vec<PathBuf>,
+        variables: Vec<String>,
+        workspaces: Vec<PathBuf>,
+    ) -> Self {
         // Both the name that was given and what it leads to: replacing either would change what is loaded.
         let forms = |path: PathBuf| {
             let name = path
@@ -47,7 +56,7 @@ impl Protected {
         let distinct =
             |paths: Vec<PathBuf>| paths.into_iter().flat_map(forms).collect::<std::collections::BTreeSet<_>>();
         let (dirs, files) = (distinct(dirs.collect()), distinct(files));
-        Self { dirs: dirs.into_iter().collect(), files: files.into_iter().collect() }
+        Self { dirs: dirs.into_iter().collect(), files: files.into_iter().collect(), variables, workspaces }
     }
 }
 

@@ -4,54 +4,70 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::schedules;
+use super::worker::OperationWorker;
 use crate::catalog::Catalog;
 use crate::config::{Config, ConfigError};
-use crate::shared::Shared;
+use crate::node::Node;
 
 /// Polling follows renames and swapped links, which file notifications do not.
 const POLL: Duration = Duration::from_millis(250);
 
-pub(crate) async fn follow(host: Arc<Shared>, mut config: Config) {
-    let at_start = config.fixed_at_start();
-    let mut previous = config.watched.clone();
-    loop {
-        tokio::time::sleep(POLL).await;
-        // A file that is being saved may be empty for a moment, and an empty config is a valid one.
-        let now = config.watched.again();
-        if std::mem::replace(&mut previous, now.clone()) != now || now == config.watched {
-            continue;
-        }
-        config.watched = now;
-        let (builder, runtime) = (host.clone(), Handle::current());
-        let build = move || (runtime.block_on(rebuild(&builder, &mut config)), config);
-        let Ok((built, latest)) = tokio::task::spawn_blocking(build).await else { return };
-        config = latest;
+#[derive(Default)]
+pub(crate) struct Reloader {
+    fault: Mutex<Option<String>>,
+}
 
-        let fault = built.as_ref().err().map(ToString::to_string);
-        match built {
-            Ok(catalog) => {
-                host.replace_catalog(catalog);
-                host.plan_schedules().await;
-                tracing::info!("the changed config and plugins are in use");
-                if config.fixed_at_start() != at_start {
-                    tracing::warn!(
-                        "public_url, config_id, [telemetry] and the timeouts lease, client_stall and connection_idle change only with a restart"
-                    );
-                }
+impl Reloader {
+    /// Why the config as it now stands is not the one in use.
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    pub(super) async fn follow(&self, node: &Arc<Node>, worker: &OperationWorker, mut config: Config) {
+        let at_start = config.fixed_at_start();
+        let mut previous = config.watched.clone();
+        loop {
+            tokio::time::sleep(POLL).await;
+            // A file that is being saved may be empty for a moment, and an empty config is a valid one.
+            let now = config.watched.again();
+            if std::mem::replace(&mut previous, now.clone()) != now || now == config.watched {
+                continue;
             }
-            Err(error) => tracing::error!("a change was not taken up, and the old config still serves: {error}"),
+            config.watched = now;
+            let (builder, runtime) = (node.clone(), Handle::current());
+            let build = move || (runtime.block_on(rebuild(&builder, &mut config)), config);
+            let Ok((built, latest)) = tokio::task::spawn_blocking(build).await else { return };
+            config = latest;
+
+            let fault = built.as_ref().err().map(ToString::to_string);
+            match built {
+                Ok(catalog) => {
+                    node.replace_catalog(catalog);
+                    worker.reconsider();
+                    schedules::plan(node).await;
+                    tracing::info!("the changed config and plugins are in use");
+                    if config.fixed_at_start() != at_start {
+                        tracing::warn!(
+                            "public_url, config_id, [telemetry] and the timeouts lease, client_stall and connection_idle change only with a restart"
+                        );
+                    }
+                }
+                Err(error) => tracing::error!("a change was not taken up, and the old config still serves: {error}"),
+            }
+            *self.fault.lock() = fault;
         }
-        *host.config_fault.lock() = fault;
     }
 }
 
 /// Even a config that cannot be used says which files to watch for the remedy.
-async fn rebuild(host: &Shared, config: &mut Config) -> Result<Catalog, ConfigError> {
+async fn rebuild(node: &Node, config: &mut Config) -> Result<Catalog, ConfigError> {
     *config = config.reload()?;
-    config.watched.add(host.storage.location.library().dir());
-    Catalog::build(config, &host.sandbox, &host.storage.location).await
+    config.watched.add(node.storage.location.library().dir());
+    Catalog::build(config, &node.sandbox, &node.storage.location).await
 }
 
 impl Config {

@@ -7,13 +7,13 @@ use serde::Serialize;
 use tidewell_core::*;
 use tokio::sync::{OnceCell, Semaphore, watch};
 
-use super::inbox::{Inbox, halted};
-use crate::shared::Shared;
+use crate::leases::{Inbox, halted};
+use crate::node::Node;
 
 const REQUESTS_AT_ONCE: usize = 64;
 const REPLY_TIME: Duration = Duration::from_secs(15);
 
-pub(crate) struct Courier {
+pub(super) struct Courier {
     /// Making it reads the system's certificates, which waits for the first delivery.
     client: OnceCell<reqwest::Client>,
     requests: Semaphore,
@@ -41,33 +41,33 @@ impl Courier {
         let builder = || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(REPLY_TIME);
         self.client.get_or_try_init(async || builder().user_agent("tidewell").build()).await
     }
-}
 
-impl Shared {
     /// Does the work of a leased [`Work::Deliver`].
-    pub(crate) async fn deliver(
-        self: Arc<Self>,
+    pub(super) async fn deliver(
+        &self,
+        node: Arc<Node>,
         session: &Session,
         (webhook, seq): (String, u64),
         lease: Lease,
         inbox: watch::Receiver<Inbox>,
     ) {
         let error = tokio::select! {
-            sent = self.send_event(session, &webhook, seq) => match sent {
-                Ok(()) => return self.conclude(session.id.clone(), lease.clone(), Command::Complete(lease)).await,
+            sent = self.send_event(&node, session, &webhook, seq) => match sent {
+                Ok(()) => return node.conclude(session.id.clone(), lease.clone(), Command::Complete(lease)).await,
                 Err(why) => Some(format!("the webhook `{webhook}` did not take the event: {why}")),
             },
             () = halted(inbox) => None,
         };
-        self.release(&session.id, lease, error).await;
+        node.release(&session.id, lease, error).await;
     }
 
     /// Nothing is owed to a webhook that has left the config.
-    async fn send_event(&self, session: &Session, name: &str, seq: u64) -> Result<(), String> {
-        let _place = self.courier.requests.acquire().await;
-        let (catalog, id) = (self.catalog(), session.id.clone());
+    async fn send_event(&self, node: &Node, session: &Session, name: &str, seq: u64) -> Result<(), String> {
+        let _place = self.requests.acquire().await;
+        let (catalog, id) = (node.catalog(), session.id.clone());
         let Some(webhook) = catalog.webhooks.get(name) else { return Ok(()) };
-        let events = self.store.read(move |store| store.events(&id, seq - 1, 1)).await.map_err(|it| it.to_string())?;
+        let events =
+            node.store().read(move |store| store.events(&id, seq - 1, 1)).await.map_err(|it| it.to_string())?;
         let event = events.first().ok_or("the log lacks it")?;
         let body = to_json(&Payload {
             event,
@@ -81,10 +81,10 @@ impl Shared {
         });
         // After a restore, a seq may be used a second time.
         let stored = event.time.unwrap_or_default().as_millisecond();
-        let (id, time) = (format!("{}_{seq}_{stored}", session.id), self.now().as_second());
+        let (id, time) = (format!("{}_{seq}_{stored}", session.id), node.now().as_second());
         let signature = webhook.sign(&format!("{id}.{time}.{body}")).await?;
         let send = async {
-            let request = self.courier.client().await?.post(&webhook.url).header("content-type", "application/json");
+            let request = self.client().await?.post(&webhook.url).header("content-type", "application/json");
             let request = request.header("webhook-id", id).header("webhook-timestamp", time);
             request.header("webhook-signature", signature).body(body).send().await
         };

@@ -1,8 +1,6 @@
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, ready};
 use serde_json::json;
-use tidewell_core::{Excerpt, Failure, FailureCode, Receipt};
-use tidewell_sandbox::{Capability, GateDraft, GateServices};
+use tidewell_core::{Excerpt, Failure, FailureCode, GateCall, GateResult};
+use tidewell_sandbox::{Capability, GateDraft, GateRun, Step};
 
 use super::{Checks, Outcome, play_each, printed};
 use crate::Played;
@@ -14,16 +12,11 @@ const REPEATS: usize = 12;
 const HUGE_BYTES: usize = 1 << 20;
 const HUGE_PIECE_CHARS: usize = 4096;
 
-/// The host, for a gate that is run straight on the sandbox: no receipts, and the scenario's last ruling as any model's.
-#[derive(Clone)]
-struct Services {
-    settings: String,
-    ruling: Option<String>,
-}
-
+/// A gate that is run straight on the sandbox, with no receipts.
 struct Bench<'a> {
     stage: &'a Stage<'a>,
-    services: Services,
+    /// The scenario's last reply to the gate, which any model now gives it.
+    ruling: Option<String>,
     /// What the agent's model says in the scenario.
     texts: Vec<&'a str>,
 }
@@ -50,8 +43,7 @@ pub(super) async fn check(stage: &Stage<'_>, clean: &Played, checks: &mut Checks
         .map(|(reply, call)| (reply.text.as_str(), call.model == "main"));
     let ruling = replies.clone().rfind(|(_, is_agents)| !is_agents).map(|(text, _)| text.into());
     let texts = replies.filter(|(text, is_agents)| *is_agents && !text.is_empty()).map(|(text, _)| text).collect();
-    let bench =
-        Bench { stage, services: Services { settings: json!(stage.scenario.settings).to_string(), ruling }, texts };
+    let bench = Bench { stage, ruling, texts };
     checks.add("screening", "it does not screen", bench.screening()).await;
     checks.add("empty text", "", bench.decides_on(["", " \n"].map(Into::into))).await;
     let sample = bench.texts.join("\n\n") + " Ünïcödé 潮 🌊.\n";
@@ -109,42 +101,42 @@ impl Bench<'_> {
         let (plugin, scenario) = (self.stage.plugin, &self.stage.scenario);
         plugin.logs.lock().clear();
         let mut gate =
-            plugin.sandbox.open_gates(vec![(&plugin.loaded, Box::new(self.services.clone()))]).await?.remove(0);
+            plugin.sandbox.open_gates(&[(&plugin.loaded, &json!(scenario.settings).to_string())]).await?.remove(0);
         let (mut shown, mut cleared) = (0, 0);
         for piece in pieces {
-            let screening = gate.screen(piece).await?;
+            let screening = self.serve(gate.screen(piece)).await?;
             shown += piece.len();
             cleared = screening.cleared.clamp(cleared, shown);
             if screening.hold {
                 break;
             }
         }
-        let verdict =
-            gate.judge(GateDraft { request: &scenario.input[0], text, interim: false, requirements: &[] }).await?;
+        let verdict = self
+            .serve(gate.judge(GateDraft { request: &scenario.input[0], text, interim: false, requirements: &[] }))
+            .await?;
         // An objection with no replacement releases nothing.
         let released = verdict
             .replacement
             .unwrap_or_else(|| if verdict.objection.is_some() { String::new() } else { text.into() });
         Ok((&text[..text.floor_char_boundary(cleared)], released))
     }
+
+    async fn serve<Output>(&self, mut run: GateRun<'_, Output>) -> Result<Output, Failure> {
+        let no_ruling =
+            || Failure::new(FailureCode::ModelUnavailable, "the scenario has no reply for the gate's model");
+        loop {
+            match run.next().await {
+                Step::Done(output) => return output,
+                Step::Call(GateCall::Receipts(_)) => run.resume(GateResult::Receipts(Vec::new())),
+                Step::Call(GateCall::CallModel { .. }) => {
+                    run.resume(GateResult::Reply(self.ruling.clone().ok_or_else(no_ruling)))
+                }
+            }
+        }
+    }
 }
 
 fn pieces(text: &str, chars: usize) -> Vec<&str> {
     let ends: Vec<_> = text.char_indices().map(|(at, _)| at).step_by(chars).chain([text.len()]).collect();
     ends.windows(2).map(|ends| &text[ends[0]..ends[1]]).collect()
-}
-
-impl GateServices for Services {
-    fn settings(&self) -> String {
-        self.settings.clone()
-    }
-
-    fn receipts(&self) -> BoxFuture<'_, Result<Vec<(Receipt, bool)>, Failure>> {
-        ready(Ok(Vec::new())).boxed()
-    }
-
-    fn call_model(&self, _: Option<String>, _: String, _: String) -> BoxFuture<'_, Result<String, Failure>> {
-        let none = Failure::new(FailureCode::ModelUnavailable, "the scenario has no reply for the gate's model");
-        ready(self.ruling.clone().ok_or(none)).boxed()
-    }
 }

@@ -63,9 +63,9 @@ pub(super) async fn run(
             "A command has at most {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script to a file, and run that."
         ));
     }
-    let (timeout, started, surveyor) = (context.agent.exec.timeout, file_time_now(), context.clone());
+    let (timeout, started, surveyor) = (context.exec.timeout, file_time_now(), context.clone());
     let prepare = move || {
-        let workspace = Workspace::open(&context.workspace, &context.catalog.protected).map_err(io::Error::other)?;
+        let workspace = Workspace::open(&context.workspace, &context.protected).map_err(io::Error::other)?;
         Plan::new(command, workspace.root, &context)
     };
     let run = async { supervise(tokio::task::spawn_blocking(prepare).await??, timeout, cancelled).await };

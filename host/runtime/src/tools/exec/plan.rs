@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tidewell_core::matches_glob;
 
 use crate::environment::{TOOLCHAIN_VARIABLES, inheritable_variables, is_harmless_variable};
-use crate::storage::TMP_DIR;
+
 use crate::tools::ToolContext;
 
 const SYSTEM_DIRS: [&str; 11] =
@@ -72,10 +72,10 @@ pub(super) enum Access {
 
 impl Plan {
     pub(super) fn new(command: String, workspace: PathBuf, context: &ToolContext) -> io::Result<Self> {
-        let (settings, catalog) = (&context.agent.exec, &context.catalog);
+        let (settings, protected) = (&context.exec, &context.protected);
         let is_passed = |name: &String| {
             (is_harmless_variable(name) || settings.pass_env.iter().any(|glob| matches_glob(glob, name)))
-                && !catalog.key_variables.contains(name)
+                && !protected.variables.contains(name)
         };
         let mut env: BTreeMap<_, _> = inheritable_variables().filter(|(name, _)| is_passed(name)).collect();
 
@@ -86,14 +86,14 @@ impl Plan {
             let set = [("TMPDIR", "/tmp"), ("XDG_CACHE_HOME", "/tmp/.cache"), ("npm_config_cache", "/tmp/.npm")];
             env.extend(set.into_iter().chain(offline).map(|(name, value)| (name.into(), value.into())));
         }
-        Ok(Self { command, agent: context.agent.name.clone(), workspace, env, confinement })
+        Ok(Self { command, agent: context.agent.clone(), workspace, env, confinement })
     }
 }
 
 impl Confinement {
     fn new(workspace: &Path, context: &ToolContext) -> io::Result<Self> {
-        let (settings, catalog) = (&context.agent.exec, &context.catalog);
-        let tmp = context.host.session_dir(TMP_DIR, &context.session);
+        let (settings, protected) = (&context.exec, &context.protected);
+        let tmp = context.tmp.clone();
         fs::create_dir_all(&tmp)?;
 
         let git = workspace.join(".git");
@@ -110,7 +110,6 @@ impl Confinement {
             .chain([workspace])
             .for_each(|path| confinement.show(path, Access::Write));
 
-        let protected = &catalog.protected;
         // A directory that is not there cannot be covered, and the command could plant a config in its place.
         for dir in
             protected.dirs.iter().filter(|dir| confinement.access(dir) == Some(Access::Write)).collect::<Vec<_>>()
@@ -120,8 +119,7 @@ impl Confinement {
         let is_granted = |path: &&PathBuf| {
             path.starts_with(workspace) || settings.read.iter().chain(&settings.write).any(|it| it == *path)
         };
-        let other_workspaces =
-            catalog.agents.values().filter_map(|agent| agent.workspace.as_ref()).filter(|path| !is_granted(path));
+        let other_workspaces = protected.workspaces.iter().filter(|path| !is_granted(path));
         let secrets = SYSTEM_SECRETS.map(PathBuf::from).into_iter().chain(in_home(&HOME_SECRETS));
         let hidden: BTreeSet<_> =
             protected.dirs.iter().chain(&protected.files).chain(other_workspaces).cloned().chain(secrets).collect();

@@ -50,6 +50,6 @@ impl Inbox {
 }
 
 /// Ready once the work must stop where it stands.
-pub(super) async fn halted(mut inbox: watch::Receiver<Inbox>) {
+pub(crate) async fn halted(mut inbox: watch::Receiver<Inbox>) {
     drop(inbox.wait_for(|inbox| inbox.lease_lost || inbox.shutdown == Some(Shutdown::Halting)).await);
 }

@@ -8,9 +8,10 @@ use futures_util::future::OptionFuture;
 use tidewell_core::*;
 use tokio::time::{Instant, Sleep};
 
-use super::hub::{Feed, Item};
-use crate::work::STORE_RETRY;
-use crate::{Accepted, Host, Result};
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::node::STORE_RETRY;
+use crate::streams::{Feed, Item};
 
 const PAGE: u64 = 512;
 
@@ -41,8 +42,8 @@ impl Subscription {
     /// Joins the hub first, so that nothing can happen unseen between that and reading the log.
     pub(crate) fn open(host: Host, session: SessionId) -> Self {
         let feed = Arc::default();
-        host.shared.hub.join(&session, &feed);
-        let heartbeat = Box::pin(tokio::time::sleep(host.shared.catalog().timeouts.heartbeat));
+        host.node.streams.hub.join(&session, &feed);
+        let heartbeat = Box::pin(tokio::time::sleep(host.node.catalog().timeouts.heartbeat));
         Self {
             host,
             session,
@@ -56,10 +57,9 @@ impl Subscription {
         }
     }
 
-    pub(crate) fn follow_message(&mut self, message: Accepted, last_seq: u64) {
-        self.cursor = message.seq - 1;
-        self.logged = if message.repeated { last_seq } else { 0 };
-        self.end = End::WithMessage(message.id);
+    /// From the message's event, which is at `seq`. The log is known to reach to `logged`.
+    pub(crate) fn follow_message(&mut self, message: MessageId, seq: u64, logged: u64) {
+        (self.cursor, self.logged, self.end) = (seq - 1, logged, End::WithMessage(message));
     }
 
     pub(crate) async fn resume(&mut self, after: u64) -> Result<()> {
@@ -67,7 +67,7 @@ impl Subscription {
         let session = self.host.read(move |store| store.session(&id)).await?;
         (self.cursor, self.logged) = (after.min(session.last_seq), session.last_seq);
         self.pending.clear();
-        self.host.shared.watch_if_elsewhere(&session);
+        self.host.node.streams.watch_if_elsewhere(&session);
         // A client that has been here before may hold deltas of a message, which is about to be sent from its start.
         if let (Some(turn), Status::Running) = (&session.turn, session.status())
             && turn.id.seq().is_some_and(|started| started <= after)
@@ -104,21 +104,18 @@ impl Subscription {
                     (self.session.clone(), self.cursor, PAGE.min(self.logged - self.cursor) as usize);
                 let page = match self.host.read(move |store| store.events(&id, after, limit)).await {
                     // A stream outlasts a database that is restarting.
-                    Err(crate::Error::Unavailable(_)) if self.host.is_ready() => {
+                    Err(Error::Unavailable(_)) if self.host.is_ready() => {
                         tokio::time::sleep(STORE_RETRY).await;
                         continue;
                     }
                     page => page?,
                 };
                 if page.is_empty() {
-                    return Err(crate::Error::Store(format!(
-                        "the log of session {} breaks off at {after}",
-                        self.session
-                    )));
+                    return Err(Error::Store(format!("the log of session {} breaks off at {after}", self.session)));
                 }
                 page.into_iter().for_each(|event| self.deliver(Arc::new(event), &mut ready));
             } else if let Some(Item::Lagged) = self.pending.front() {
-                self.host.shared.hub.join(&self.session, &self.feed);
+                self.host.node.streams.hub.join(&self.session, &self.feed);
                 self.resume(self.cursor).await?;
             } else if !self.drain(&mut ready) {
                 tokio::select! {
@@ -184,8 +181,8 @@ impl Subscription {
     }
 
     fn beat(&mut self) -> Arc<Event> {
-        self.heartbeat.as_mut().reset(Instant::now() + self.host.shared.catalog().timeouts.heartbeat);
-        self.unstored(None, EventBody::Heartbeat { server_time: self.host.shared.now(), last_seq: self.cursor })
+        self.heartbeat.as_mut().reset(Instant::now() + self.host.node.catalog().timeouts.heartbeat);
+        self.unstored(None, EventBody::Heartbeat { server_time: self.host.node.now(), last_seq: self.cursor })
     }
 
     fn unstored(&self, turn: Option<TurnId>, body: EventBody) -> Arc<Event> {
@@ -195,6 +192,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.host.shared.hub.leave(&self.session, &self.feed);
+        self.host.node.streams.hub.leave(&self.session, &self.feed);
     }
 }

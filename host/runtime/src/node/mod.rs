@@ -1,60 +1,72 @@
-//! What a host's parts share, and the few things that all of them do with it.
+//! One process's store, config, sandbox and streams: all that a turn needs in order to run.
 
-use std::collections::{BTreeSet, HashMap};
+mod commits;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use commits::STORE_RETRY;
 use parking_lot::{Mutex, RwLock};
 use tidewell_core::*;
 use tidewell_sandbox::Sandbox;
 use tidewell_store::Store;
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
 
 use crate::catalog::{Agent, Catalog};
+use crate::leases::Leases;
+use crate::mcp;
 use crate::rehearsal::World;
-use crate::storage::WORKSPACES_DIR;
-use crate::streams::{Hub, Peers};
+use crate::storage::{Storage, TMP_DIR, WORKSPACES_DIR};
+use crate::streams::Streams;
 use crate::telemetry::Telemetry;
-use crate::users::Callers;
-use crate::work::{Courier, Dispatcher};
-use crate::{Storage, mcp};
+use crate::tools::ToolContext;
 
 /// Where a host gets the time of day.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
-pub(crate) struct Shared {
+pub(crate) struct Node {
     pub(crate) storage: Storage,
-    pub(crate) store: Arc<Store>,
-    pub(crate) callers: Callers,
-    pub(crate) peers: Peers,
     pub(crate) telemetry: Telemetry,
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) world: Option<Arc<dyn World>>,
-    /// Why the config as it now stands is not the one in use.
-    pub(crate) config_fault: Mutex<Option<String>>,
-    pub(crate) hub: Hub,
-    pub(crate) servers: mcp::Pool,
-    pub(crate) dispatcher: Dispatcher,
+    pub(crate) streams: Streams,
+    pub(crate) leases: Leases,
+    pub(crate) servers: Arc<mcp::Pool>,
     pub(crate) lent_servers: Mutex<HashMap<SessionId, Vec<Arc<mcp::Server>>>>,
-    pub(crate) courier: Courier,
-    pub(crate) clock: Clock,
-    /// None for [`Scope::Everything`].
-    pub(crate) attended: Option<Mutex<BTreeSet<SessionId>>>,
-    /// Tells the operation worker to look again.
-    pub(crate) work_prepared: Notify,
-    pub(crate) has_leftovers: Notify,
-    /// Whoever deletes a session waits until its leftovers are gone, even if a chore got to them first.
-    pub(crate) clearing: tokio::sync::Mutex<()>,
-    /// Tells the worker to try at once what was put off.
-    pub(crate) is_newly_configured: AtomicBool,
-    pub(crate) catalog: RwLock<Arc<Catalog>>,
-    pub(crate) worker: RwLock<Arc<Worker>>,
-    pub(crate) chores: Mutex<JoinSet<()>>,
+    clock: Clock,
+    catalog: RwLock<Arc<Catalog>>,
+    worker: RwLock<Arc<Worker>>,
 }
 
-impl Shared {
+impl Node {
+    pub(crate) fn new(
+        storage: Storage,
+        catalog: Catalog,
+        sandbox: Arc<Sandbox>,
+        telemetry: Telemetry,
+        world: Option<Arc<dyn World>>,
+        clock: Clock,
+        takes_work: bool,
+    ) -> Self {
+        Self {
+            streams: Streams::new(storage.store.clone()),
+            leases: Leases::new(),
+            servers: Arc::default(),
+            lent_servers: Mutex::default(),
+            worker: RwLock::new(Arc::new(catalog.worker(&storage.store, takes_work))),
+            catalog: RwLock::new(Arc::new(catalog)),
+            storage,
+            telemetry,
+            sandbox,
+            world,
+            clock,
+        }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.storage.store
+    }
+
     /// The config as it is now.
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         self.catalog.read().clone()
@@ -62,10 +74,12 @@ impl Shared {
 
     pub(crate) fn replace_catalog(&self, catalog: Catalog) {
         let mut worker = self.worker.write();
-        *worker = Arc::new(catalog.worker(&self.store, worker.takes_work));
+        *worker = Arc::new(catalog.worker(self.store(), worker.takes_work));
         *self.catalog.write() = Arc::new(catalog);
-        self.is_newly_configured.store(true, Ordering::SeqCst);
-        self.work_prepared.notify_one();
+    }
+
+    pub(crate) fn stop_taking_work(&self) {
+        Arc::make_mut(&mut self.worker.write()).takes_work = false;
     }
 
     pub(crate) fn worker(&self) -> Arc<Worker> {
@@ -87,11 +101,34 @@ impl Shared {
             fired_by: None,
             title: None,
             workspace,
-            machine: is_local.then(|| self.store.machine().clone()),
+            machine: is_local.then(|| self.store().machine().clone()),
             cwd: None,
             config: catalog.identity.clone(),
             client_tools: Vec::new(),
             created: self.now(),
+        }
+    }
+
+    /// A session's agent, with the servers that are lent to it.
+    pub(crate) fn agent_of(&self, session: &Session, catalog: &Catalog) -> Option<Arc<Agent>> {
+        let agent = catalog.agents.get(&session.profile.agent)?;
+        let lent = self.lent_servers.lock().get(&session.id).cloned();
+        Some(lent.map_or(agent.clone(), |lent| {
+            let mut agent = Agent::clone(agent);
+            agent.servers.extend(lent.into_iter().map(|server| (server, vec!["*".into()])));
+            Arc::new(agent)
+        }))
+    }
+
+    pub(crate) fn tool_context(&self, agent: &Agent, session: &SessionId, workspace: &Path) -> ToolContext {
+        ToolContext {
+            session: session.clone(),
+            workspace: workspace.into(),
+            tmp: self.session_dir(TMP_DIR, session),
+            agent: agent.name.clone(),
+            exec: agent.exec.clone(),
+            protected: self.catalog().protected.clone(),
+            world: self.world.clone(),
         }
     }
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 use tidewell_core::*;
 use tidewell_store::{Committed, Quota, Reader, Request};
 
+use super::Node;
 use crate::rehearsal;
-use crate::shared::Shared;
 
 /// How often finished work is offered again to a store that cannot take it.
 pub(crate) const STORE_RETRY: Duration = Duration::from_millis(200);
 
-impl Shared {
+impl Node {
     pub(crate) async fn commit(
         &self,
         session: &SessionId,
@@ -28,7 +28,7 @@ impl Shared {
         command: Arc<Command>,
     ) -> tidewell_store::Result<Arc<Committed>> {
         let _clock_held = self.world.is_some().then(rehearsal::hold_clock);
-        self.store
+        self.store()
             .commit(Request { session: session.clone(), command, worker: self.worker(), now: self.now(), quota })
             .await
     }
@@ -49,7 +49,7 @@ impl Shared {
         let (command, mut is_logged) = (Arc::new(command), false);
         loop {
             match self.commit(session, command.clone()).await {
-                Err(error @ tidewell_store::Error::Unavailable(_)) if !self.dispatcher.is_halting() => {
+                Err(error @ tidewell_store::Error::Unavailable(_)) if !self.leases.is_halting() => {
                     if !std::mem::replace(&mut is_logged, true) {
                         tracing::warn!(%session, "finished work is waiting to be stored: {error}");
                     }
@@ -67,7 +67,7 @@ impl Shared {
         Query: FnOnce(&Reader) -> tidewell_store::Result<T> + Send + 'static,
     {
         loop {
-            match self.store.read(query()).await {
+            match self.store().read(query()).await {
                 Ok(found) => return found,
                 Err(_) => tokio::time::sleep(STORE_RETRY).await,
             }

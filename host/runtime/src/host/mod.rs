@@ -1,24 +1,24 @@
 //! A host's life: opening, and shutting down.
 
-use std::sync::atomic::AtomicBool;
+mod users;
+
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
 use tidewell_core::*;
 use tidewell_sandbox::Sandbox;
 use tidewell_store::{Committed, Observer, Signal};
-use tokio::sync::Notify;
 
+use crate::callers::Caller;
 use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::leases::Shutdown;
+use crate::node::{Clock, Node};
 use crate::rehearsal::Rehearsal;
-use crate::shared::{Clock, Shared};
-use crate::streams::{Hub, Peers};
+use crate::storage::{Location, Storage};
 use crate::telemetry::Telemetry;
-use crate::users::{Caller, Callers};
-use crate::work::{self, Courier, Dispatcher, Shutdown};
-use crate::{Error, Location, Result, Storage, mcp};
+use crate::work::Dispatcher;
 
 /// How to open a [`Host`].
 pub struct Options {
@@ -48,13 +48,14 @@ pub enum Scope {
 /// A running host. Clones share it. It acts for the operator, unless it came from [`authenticate`](Self::authenticate).
 #[derive(Clone)]
 pub struct Host {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) node: Arc<Node>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) caller: Option<Arc<Caller>>,
 }
 
 /// The store opens before the host that hears from it is made.
 #[derive(Default)]
-struct StoreObserver(OnceLock<Weak<Shared>>);
+struct StoreObserver(OnceLock<Weak<Dispatcher>>);
 
 impl Options {
     /// The options of a server.
@@ -87,105 +88,80 @@ impl Host {
         let storage = opening.take_output().expect("it has been awaited")?;
         let catalog = catalog?;
 
-        let worker = catalog.worker(&storage.store, scope != Scope::Nothing);
-        let host = Arc::new(Shared {
-            store: storage.store.clone(),
-            telemetry: Telemetry::new(&config, world.is_none() && scope != Scope::Nothing)?,
-            callers: Callers::default(),
-            peers: Peers::default(),
-            config_fault: Mutex::default(),
-            catalog: RwLock::new(Arc::new(catalog)),
-            hub: Hub::default(),
-            servers: mcp::Pool::default(),
-            dispatcher: Dispatcher::new(),
-
-            lent_servers: Mutex::default(),
-            courier: Courier::default(),
-            attended: (scope != Scope::Everything).then(Mutex::default),
-            work_prepared: Notify::new(),
-            has_leftovers: Notify::new(),
-            clearing: Default::default(),
-            is_newly_configured: AtomicBool::new(true),
-            worker: RwLock::new(Arc::new(worker)),
-            chores: Mutex::default(),
-            storage,
-            sandbox,
-            world,
-            clock,
-        });
-        observer.0.get_or_init(|| Arc::downgrade(&host));
-        if scope == Scope::Everything {
-            host.plan_schedules().await;
-        }
-        work::start_chores(&host, config);
-        Ok(Self { shared: host, caller: None })
+        let takes_work = scope != Scope::Nothing;
+        let telemetry = Telemetry::new(&config, world.is_none() && takes_work)?;
+        let node = Arc::new(Node::new(storage, catalog, sandbox, telemetry, world, clock, takes_work));
+        let dispatcher = Arc::new(Dispatcher::new(node.clone(), scope == Scope::Everything));
+        observer.0.get_or_init(|| Arc::downgrade(&dispatcher));
+        dispatcher.start_chores(config).await;
+        Ok(Self { node, dispatcher, caller: None })
     }
 
     /// Its tokens, plugins and backups.
     pub fn storage(&self) -> &Storage {
-        &self.shared.storage
+        &self.node.storage
     }
 
     /// Fails if a new message would be refused now.
     pub async fn check_readiness(&self) -> Result<()> {
         self.check_ready()?;
-        self.shared.dispatcher.admit(self.shared.catalog().limits.running_turns.get())?;
-        Ok(self.shared.store.check().await?)
+        self.node.leases.admit(self.node.catalog().limits.running_turns.get())?;
+        Ok(self.node.store().check().await?)
     }
 
     /// Whether it takes new work.
     pub fn is_ready(&self) -> bool {
-        !self.shared.dispatcher.is_shutting_down()
+        !self.node.leases.is_shutting_down()
+    }
+
+    pub(crate) fn check_ready(&self) -> Result<()> {
+        let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
+        self.is_ready().then_some(()).ok_or_else(refusal)
     }
 
     /// Takes up the unfinished work of this session and its descendants, and goes on doing so.
     pub fn attend(&self, session: &SessionId) {
-        if let Some(attended) = &self.shared.attended {
-            attended.lock().insert(session.clone());
-            self.shared.work_prepared.notify_one();
-        }
+        self.dispatcher.worker.attend(session);
     }
 
     /// Refuses new work, gives what is running the `drain` time to finish, and leaves the rest for the next start.
     pub async fn shut_down(&self) {
-        let host = &self.shared;
-        Arc::make_mut(&mut host.worker.write()).takes_work = false;
-        let catalog = host.catalog();
+        let node = &self.node;
+        node.stop_taking_work();
+        let catalog = node.catalog();
 
-        host.dispatcher.announce(Shutdown::Draining);
-        let _ = tokio::time::timeout(catalog.timeouts.drain, host.dispatcher.idle()).await;
-        host.dispatcher.announce(Shutdown::Halting);
-        host.dispatcher.idle().await;
-        if host.attended.is_none() {
+        node.leases.announce(Shutdown::Draining);
+        let _ = tokio::time::timeout(catalog.timeouts.drain, node.leases.idle()).await;
+        node.leases.announce(Shutdown::Halting);
+        node.leases.idle().await;
+        if self.dispatcher.worker.takes_everything() {
             let loaded = catalog.plugins.values().filter_map(|plugin| plugin.if_loaded());
-            futures_util::future::join_all(loaded.map(|plugin| host.sandbox.shut_down(plugin))).await;
+            futures_util::future::join_all(loaded.map(|plugin| node.sandbox.shut_down(plugin))).await;
         }
-        host.servers.close(|_, _| true).await;
-        host.hub.close();
-        host.chores.lock().abort_all();
-        host.store.close().await;
-        host.telemetry.flush().await;
+        node.servers.close(|_, _| true).await;
+        node.streams.hub.close();
+        self.dispatcher.stop_chores();
+        node.store().close().await;
+        node.telemetry.flush().await;
     }
 }
 
 impl StoreObserver {
-    fn host(&self) -> Option<Arc<Shared>> {
+    fn dispatcher(&self) -> Option<Arc<Dispatcher>> {
         self.0.get()?.upgrade()
     }
 }
 
 impl Observer for StoreObserver {
     fn committed(&self, committed: &Arc<Committed>) {
-        self.host().inspect(|host| host.on_commit(committed));
+        self.dispatcher().inspect(|dispatcher| dispatcher.on_commit(committed));
     }
 
     fn transacted(&self, commits: usize, time: Duration) {
-        self.host().inspect(|host| host.telemetry.metrics.note_transaction(commits, time));
+        self.dispatcher().inspect(|dispatcher| dispatcher.node.telemetry.metrics.note_transaction(commits, time));
     }
 
     fn signalled(&self, signal: Signal) {
-        if let Some(host) = self.host() {
-            host.on_signal(signal);
-        }
+        self.dispatcher().inspect(|dispatcher| dispatcher.on_signal(signal));
     }
 }
