@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let screening = screen.push(first);
     let (Screening::Clear(cleared) | Screening::Hold(cleared)) =
         if let Screening::Hold(_) = screening { screening } else { screen.push(rest) };
-    let is_cut = |text| verdict::judge("Fix it.", text, Vec::new).replacement.is_some();
+    let is_cut = |text| verdict::judge("Fix it.", text, |_| Vec::new()).replacement.is_some();
     if is_cut(text) {
         assert!(!screen.has_cleared(text), "a claim was let through");
         assert!(!is_cut(&text[..cleared as usize]), "a claim was streamed");

@@ -19,5 +19,5 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let effect = Effect::Ran(CommandRun { command, exit_code, output, wrote: vec![], untracked: vec![], stale: false });
     let receipt = Receipt { call: "call".into(), tool: "exec".into(), this_turn: true, effect };
     let claims = "All 12 tests pass, with 2 skipped. The build succeeds. I wrote `never-written.md`.";
-    assert!(verdict::judge("Fix it.", claims, || vec![receipt]).replacement.is_some());
+    assert!(verdict::judge("Fix it.", claims, |_| vec![receipt.clone()]).replacement.is_some());
 });

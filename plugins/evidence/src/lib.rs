@@ -34,7 +34,7 @@ impl Gate for Evidence {
         Ok(if self.0.has_cleared(&draft.text) {
             Verdict::release()
         } else {
-            judge(&draft.request, &draft.text, gate::receipts)
+            judge(&draft.request, &draft.text, gate::latest_receipts)
         })
     }
 }

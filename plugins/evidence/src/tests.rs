@@ -12,7 +12,7 @@ fn gated(written: &[&str], text: &str) -> String {
         this_turn: true,
         effect: Effect::Wrote(path.to_string()),
     };
-    judge("Do the work.", text, || written.iter().map(receipt).collect()).replacement.unwrap_or(text.into())
+    judge("Do the work.", text, |_| written.iter().map(receipt).collect()).replacement.unwrap_or(text.into())
 }
 
 #[test]
@@ -48,8 +48,34 @@ fn true_claims_negatives_plans_quotations_and_code_stay() {
 }
 
 #[test]
+fn a_long_session_is_read_back_only_as_far_as_could_change_the_verdict() {
+    let ran = |command: &str, code, stale| {
+        let (command, output, wrote, untracked) = (command.into(), String::new(), vec![], vec![]);
+        Effect::Ran(CommandRun { command, exit_code: Some(code), output, wrote, untracked, stale })
+    };
+    let judge_between = |first: Effect, last: &[Effect], text| {
+        let reads = std::iter::repeat_n(Effect::Read("a.md".into()), 2000);
+        let receipt = |effect| Receipt { call: "call".into(), tool: "tool".into(), this_turn: true, effect };
+        let all: Vec<_> = [first].into_iter().chain(reads).chain(last.iter().cloned()).map(receipt).collect();
+        let read = std::cell::Cell::new(0);
+        let verdict = judge("Fix it.", text, |count| {
+            read.set(all.len().min(count as usize));
+            all[all.len() - read.get()..].to_vec()
+        });
+        (verdict.replacement.is_none(), read.get())
+    };
+    let (old, new) = (|| Effect::Wrote("old.md".into()), [Effect::Wrote("new.md".into())]);
+    assert_eq!(judge_between(old(), &new, "I wrote new.md."), (true, 32));
+    assert_eq!(judge_between(old(), &new, "I wrote old.md."), (true, 2002));
+    assert_eq!(judge_between(old(), &new, "I wrote other.md."), (false, 2002));
+    let passes = [ran("npm test", 0, true), ran("npm test", 0, false)];
+    assert_eq!(judge_between(ran("pytest", 1, true), &passes, "All tests pass."), (true, 32));
+    assert_eq!(judge_between(ran("pytest", 1, false), &passes[1..], "All tests pass."), (false, 2002));
+}
+
+#[test]
 fn a_story_is_not_a_report() {
-    assert_eq!(judge("Write a short story.", "I edited main.c one last time.", Vec::new), Verdict::release());
+    assert_eq!(judge("Write a short story.", "I edited main.c one last time.", |_| Vec::new()), Verdict::release());
 }
 
 #[test]
@@ -99,7 +125,7 @@ fn stays(text: &str, command: &str, exit_code: i32, output: &str) -> bool {
         stale: false,
     };
     let receipt = |effect| Receipt { call: "call".into(), tool: "tool".into(), this_turn: true, effect };
-    judge("Fix it.", text, || vec![receipt(Effect::Wrote("src/a.py".into())), receipt(Effect::Ran(run))])
+    judge("Fix it.", text, |_| vec![receipt(Effect::Wrote("src/a.py".into())), receipt(Effect::Ran(run.clone()))])
         .replacement
         .is_none()
 }
