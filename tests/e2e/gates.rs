@@ -35,6 +35,41 @@ fn a_removed_claim_reaches_no_delta_event_row_or_later_request() {
 }
 
 #[test]
+fn a_question_passes_the_gates_whether_a_model_or_a_harness_asks_it() {
+    let calls = json!([["ask_user", { "question": "All tests pass with flair. Shall I merge?", "options": ["Yes"] }]]);
+    let asking = calls.clone();
+    let world = World::with_model("agents.f.gates = ['evidence']", move |wire| match wire.step() {
+        0 => wire.call(asking.clone()),
+        _ => wire.say("Merged."),
+    });
+    let (server, gated) = (world.serve(), "Shall I merge?\n\nNot verified: there was no test run.");
+    let session = server.session("a");
+    session.send("Go");
+    let asked = session.asked();
+    assert_eq!((&asked["message"], &asked["options"]), (&json!(gated), &json!(["Yes"])));
+    session.answer(&asked, json!({ "action": "accept", "content": { "answer": "Yes" } }));
+    assert_eq!(session.settled().each("gate.decided", "/status"), ["replaced", "released"]);
+    assert!(!format!("{} {}", world.stored(), world.model.requests()[1]).contains("flair"));
+    world.run(&["run", "--agent", "a", "Go"]).expect(0);
+
+    let own = server.session("f");
+    own.send(&format!("tools {calls}"));
+    assert_eq!(own.asked()["message"], gated);
+    assert_eq!(own.log().each("gate.decided", "/status"), ["replaced"]);
+}
+
+#[test]
+fn a_forms_message_passes_the_gates() {
+    let world = World::new(&format!("{FIXTURE_GATE}agents.f.gates = ['shout']"));
+    let server = world.serve();
+    let session = server.session("f");
+    session.send("form");
+    let message = session.asked()["message"].as_str().unwrap().to_owned();
+    assert!(!message.is_empty() && message == message.to_uppercase(), "{message}");
+    assert_eq!(session.log().each("gate.decided", "/status"), ["replaced"]);
+}
+
+#[test]
 fn text_streams_until_it_might_be_a_claim_and_what_is_held_is_dropped_on_a_cancel() {
     let world = World::with_model("", |wire| wire.text(["First things first. I created", " secret.md. And"]));
     let server = world.serve();

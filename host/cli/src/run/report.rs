@@ -86,7 +86,7 @@ impl Report {
                 }
                 return;
             }
-            EventBody::TextCompleted { .. } => return self.is_decided = true,
+            EventBody::TextCompleted { .. } | EventBody::ToolCompleted { .. } => return self.is_decided = true,
             EventBody::TurnCompleted { answer, usage, unmet } => {
                 self.unmet.clone_from(unmet);
                 self.answer = Some(answer.clone());

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
 use tidewell_core::*;
 
 use super::{Recorded, Run, Runner, signals};
 use crate::config::LONGEST_WAIT;
 use crate::schema;
-use crate::tools::Question;
+use crate::tools::{HostTool, Question};
 
 const MAX_FORM_BYTES: usize = 256 << 10;
 const MAX_QUESTION_BYTES: usize = 16 << 10;
@@ -24,7 +25,12 @@ impl Runner {
     pub(super) async fn elicit(&mut self, call: Fingerprint, form: Option<Form>) -> Run<Result<HostResult, Failure>> {
         if let Some(form) = form {
             match self.ask_for(form) {
-                Ok(ask) => self.draft.records.push(Record::Ask(Box::new(ask))),
+                Ok(ask) => {
+                    let message = self.gate_asking(&ask.message).await?;
+                    // What the gates took out must not be kept, even here.
+                    self.journal.step(call, format!("elicit {}", Excerpt(&message)));
+                    self.draft.records.push(Record::Ask(Box::new(Ask { message, ..ask })));
+                }
                 Err(why) => {
                     return Ok(Err(Failure::new(
                         FailureCode::InvalidHostCall,
@@ -46,6 +52,28 @@ impl Runner {
             }
             self.commit(Then::Park).await?;
         }
+    }
+
+    /// If it is a question, its text passes the gates. Its options are words for the person to say, and do not.
+    pub(super) async fn gate_question(&mut self, call: &mut ToolCall) -> Run<()> {
+        if HostTool::named(&call.name) == Some(HostTool::AskUser)
+            && let Ok(mut arguments) = call.parse_arguments()
+            && let Some(Value::String(question)) = arguments.get_mut("question")
+        {
+            let gated = Box::pin(self.gate_asking(question)).await?;
+            if gated != *question {
+                *question = gated;
+                call.arguments = arguments.to_string();
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it is a question that has yet to be put, and differs from those in history, which have passed the gates.
+    pub(super) fn is_ungated_question(&self, call: &ToolCall) -> bool {
+        HostTool::named(&call.name) == Some(HostTool::AskUser)
+            && self.draft.call(&call.id).is_some_and(|open| matches!(open.phase, Phase::Requested | Phase::Asked))
+            && !self.history.messages.iter().rev().flat_map(Message::tool_calls).any(|known| known == call)
     }
 
     pub(super) fn is_unattended(&self) -> bool {

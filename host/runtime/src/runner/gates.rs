@@ -29,7 +29,7 @@ pub(super) struct Judged {
     pub(super) decisions: Vec<GateDecision>,
     pub(super) objection: Option<Objection>,
     /// A gate that objected and offered no text in its place.
-    pub(super) refused_by: Option<Arc<str>>,
+    refused_by: Option<Arc<str>>,
 }
 
 impl Judged {
@@ -40,6 +40,15 @@ impl Judged {
             removal.reason = "the reason is withheld, as a later gate changed the message too".into();
         }
         self.text = text;
+    }
+
+    /// Fails if there is nothing to release.
+    pub(super) fn check_refusal(&self) -> Result<(), Failure> {
+        let Some(gate) = &self.refused_by else { return Ok(()) };
+        let message = format!(
+            "plugin `{gate}` refused the message and offered nothing in its place. Have it give a replacement. For a final message, more gate_repairs may help."
+        );
+        Err(Failure::new(FailureCode::GateFailed, message))
     }
 
     /// Feedback adds up, and a call for escalation outranks it.
@@ -74,6 +83,11 @@ impl Passage {
             Stage { plugin: gate.clone(), instance, shown: 0, cleared: 0, holds }
         });
         Ok(Self { stages: stages.collect(), ..Self::default() })
+    }
+
+    /// For a text that is whole, and does not stream.
+    pub(super) fn holding(self, text: &str) -> Self {
+        Self { text: text.into(), ..self }
     }
 
     pub(super) fn text(&self) -> &str {

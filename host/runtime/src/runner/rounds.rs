@@ -55,6 +55,11 @@ impl Runner {
                     if reply.replaced {
                         reply.message.replace_text(&text);
                     }
+                    for block in &mut reply.message.blocks {
+                        if let Content::ToolCall(call) = &mut block.content {
+                            self.gate_question(call).await?;
+                        }
+                    }
                     self.say(reply.message.clone());
                     if request.history && reply.usage.context_tokens > 0 {
                         self.note_measure(reply.usage.context_tokens);

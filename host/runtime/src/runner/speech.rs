@@ -97,6 +97,15 @@ impl Runner {
         judged
     }
 
+    /// What the gates leave of text that asks a person something. Only a change to it is announced.
+    pub(super) async fn gate_asking(&mut self, text: &str) -> Run<String> {
+        let mut judged = self.open_passage().await?.holding(text).judge(true, self).await?;
+        judged.check_refusal()?;
+        judged.decisions.retain(|decision| decision.status != GateStatus::Released);
+        self.record_decisions(judged.decisions);
+        Ok(judged.text)
+    }
+
     async fn open_passage(&mut self) -> Run<Passage> {
         if self.agent.gates.is_empty() {
             return Ok(Passage::default());
@@ -105,13 +114,9 @@ impl Runner {
     }
 
     /// Streams the rest of a judged message, and returns its final text.
-    pub(super) fn release_speech(&mut self, Judged { text, decisions, refused_by, .. }: Judged) -> Run<String> {
-        if let Some(gate) = refused_by {
-            let message = format!(
-                "plugin `{gate}` refused the message and offered nothing in its place. Have it give a replacement. For a final message, more gate_repairs may help."
-            );
-            return Err(Failure::new(FailureCode::GateFailed, message).into());
-        }
+    pub(super) fn release_speech(&mut self, judged: Judged) -> Run<String> {
+        judged.check_refusal()?;
+        let Judged { text, decisions, .. } = judged;
         let released = self.speech.passage.take();
         // A gate may go back on what it cleared.
         let rest = text.strip_prefix(released.as_ref().map_or("", Passage::released)).unwrap_or_else(|| {

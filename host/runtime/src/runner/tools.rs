@@ -52,6 +52,11 @@ impl Runner {
                 Some(Recorded::CallResult(index, result)) if index < results.len() => results[index] = Some(result),
                 Some(_) => return Err(journal::diverged()),
                 None => {
+                    for call in &mut calls {
+                        if self.is_ungated_question(call) {
+                            self.gate_question(call).await?;
+                        }
+                    }
                     let mut batch = Batch {
                         fingerprint,
                         started: vec![None; calls.len()],
@@ -105,6 +110,9 @@ impl Runner {
             if from_model.extract_if(.., |(id, name)| *id == call.id && *name == call.name).count() == 0 {
                 self.count_shown(call.name.len() + call.arguments.len())?;
                 call.id = self.reserve_call_id(&call.id).await?;
+                if joins_history {
+                    self.gate_question(call).await?;
+                }
                 own.push(call.clone());
             }
         }
