@@ -130,13 +130,19 @@ impl Host {
             let session = store.session(&id)?;
             let queue =
                 session.queue.iter().map(|message| store.input(&id, message)).collect::<tidewell_store::Result<_>>()?;
-            let own = session.elicitations.iter().map(|open| (open.seq, &open.id));
-            let open: BTreeMap<_, _> = own.chain(session.mirrored.iter().map(|it| (it.seq, &it.id))).collect();
-            let elicitations = open.values().map(|id| as_it_stands(store, store.elicitation(id)?));
+            let elicitations = waiting_in(&session).map(|id| as_it_stands(store, store.elicitation(id)?));
             let elicitations = elicitations.collect::<tidewell_store::Result<_>>()?;
             Ok(Snapshot { queue: Some(queue), elicitations: Some(elicitations), ..Snapshot::summary(session) })
         });
         snapshot.await
+    }
+
+    /// A session as a listing has it, and the ids of the elicitations that wait in it or in a descendant.
+    pub async fn outline(&self, id: &SessionId) -> Result<(Snapshot, Vec<ElicitationId>)> {
+        let id = id.clone();
+        let session = self.read(move |store| store.session(&id)).await?;
+        let waiting = waiting_in(&session).cloned().collect();
+        Ok((Snapshot::summary(session), waiting))
     }
 
     /// Whether a turn or a job is running, or about to, in the session or in any descendant.
@@ -235,6 +241,12 @@ impl Host {
             is_elsewhere.then(|| "the session's workspace is on another machine. Go on with it there.".into());
         worker.model_for(&session.config, &session.agent).err().or(elsewhere)
     }
+}
+
+/// Oldest first.
+fn waiting_in(session: &Session) -> impl Iterator<Item = &ElicitationId> {
+    let own = session.elicitations.iter().map(|open| (open.seq, &open.id));
+    BTreeMap::from_iter(own.chain(session.mirrored.iter().map(|it| (it.seq, &it.id)))).into_values()
 }
 
 /// The log has a question as it was asked. A stop since then has lifted its deadline.

@@ -180,7 +180,7 @@ impl Thread {
 
     /// Brings the editor's requests into line with what waits, and ends the prompts if it is time.
     async fn take_stock(&mut self) -> Result<()> {
-        let session = self.host.session(&self.session).await.map_err(refusal)?;
+        let (session, waiting) = self.host.outline(&self.session).await.map_err(refusal)?;
         if session.last_seq > self.events.cursor() {
             return Ok(());
         }
@@ -190,11 +190,15 @@ impl Thread {
                 .updates
                 .push(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new().title(self.title.clone())));
         }
-        let waiting = session.elicitations.unwrap_or_default();
-        self.open.retain(|id, _| waiting.iter().any(|open| open.id == *id));
-        for elicitation in waiting {
-            if !self.open.contains_key(&elicitation.id) {
-                self.ask(elicitation, None).await?;
+        let still_open: HashSet<_> = waiting.iter().collect();
+        self.open.retain(|id, _| still_open.contains(id));
+        for id in &waiting {
+            if !self.open.contains_key(id) {
+                match self.host.elicitation(id).await {
+                    // A sub-agent that is gone has taken its elicitations with it.
+                    Err(tidewell_runtime::Error::Rejected(_)) => {}
+                    read => self.ask(read.map_err(refusal)?, None).await?,
+                }
             }
         }
         self.flush()?;
@@ -215,8 +219,7 @@ impl Thread {
             self.ask_in_words(elicitation, fault.as_deref());
             return Ok(());
         }
-        // A sub-agent that is gone has taken its elicitations with it.
-        let Ok(session) = self.host.session(&elicitation.session).await else { return Ok(()) };
+        let Ok((session, _)) = self.host.outline(&elicitation.session).await else { return Ok(()) };
         let (id, asker) = (elicitation.id.clone(), Asker { client: self.client.clone(), thread: self.id(), session });
         let (reply, handle) =
             abortable(asker.ask(elicitation.clone(), fault).map(|reply| (elicitation, reply)).boxed());
