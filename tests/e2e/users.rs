@@ -137,6 +137,10 @@ fn an_agents_users_hold_for_its_old_sessions_its_model_and_every_way_round() {
     let name_model =
         |model| bo.session("f").post("/messages", json!({ "content": "echo", "settings": { "model": model } })).0;
     assert_eq!(["mock", "dear"].map(name_model), [202, 422]);
+    let set = |by: &Client, key: &str| {
+        by.session("f").post("/messages", json!({ "content": "echo", "settings": { "options": { key: 1 } } })).0
+    };
+    assert_eq!([set(&bo, "temperature"), set(&bo, "models"), set(&server, "models")], [202, 422, 202]);
     assert!(
         !format!("{:?}", (bo.post("/v1/sessions", json!({ "agent": "?" })), bo.get("/v1/plugins"))).contains("private")
     );

@@ -21,6 +21,26 @@ use crate::{config, schema};
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_CLIENT_TOOLS: usize = 128;
 const MAX_CLIENT_TOOLS_BYTES: usize = 256 << 10;
+/// These only shape the reply. Other options can name another model, a stored conversation or a vendor's own tools, all
+/// under the operator's key.
+const USERS_OPTIONS: [&str; 16] = [
+    "frequency_penalty",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_tokens",
+    "presence_penalty",
+    "reasoning",
+    "reasoning_effort",
+    "response_format",
+    "seed",
+    "stop",
+    "stop_sequences",
+    "temperature",
+    "text",
+    "thinking",
+    "top_k",
+    "top_p",
+];
 
 /// A session to be made.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -183,9 +203,17 @@ impl Host {
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
+        let _place = self.node.leases.admit(self.node.catalog().limits.running_turns.get())?;
+        submission.settings.iter().try_for_each(|settings| self.check_settings(settings))?;
+        let committed: Arc<Committed> = self.commit(session, Command::Submit(submission)).await?;
+        let Applied { message, repeated, session, .. } = &committed.applied;
+        let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
+        Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<()> {
         let catalog = self.node.catalog();
-        let _place = self.node.leases.admit(catalog.limits.running_turns.get())?;
-        if let Some(model) = submission.settings.as_ref().and_then(|settings| settings.model.as_ref()) {
+        if let Some(model) = &settings.model {
             let runs_on =
                 |name: &&String| catalog.agents.values().any(|it| self.may_use(it) && it.models[0].name == **name);
             let offered: Vec<_> = catalog.models.keys().filter(|name| self.is_admin() || runs_on(name)).collect();
@@ -194,10 +222,14 @@ impl Host {
                 return Err(Rejection::Invalid(format!("there is no model {model:?}. {offer}")).into());
             }
         }
-        let committed: Arc<Committed> = self.commit(session, Command::Submit(submission)).await?;
-        let Applied { message, repeated, session, .. } = &committed.applied;
-        let Queued { id, seq, .. } = message.clone().expect("a submission that is applied has a message");
-        Ok((Accepted { id, seq, repeated: *repeated }, session.last_seq))
+        match settings.options.keys().find(|key| !self.is_admin() && !USERS_OPTIONS.contains(&key.as_str())) {
+            Some(key) => Err(Rejection::Invalid(format!(
+                "only an admin can set the option {key:?}. Ask for a model that has it, or keep to these: {}.",
+                USERS_OPTIONS.join(", ")
+            ))
+            .into()),
+            None => Ok(()),
+        }
     }
 }
 
