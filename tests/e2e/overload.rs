@@ -74,9 +74,59 @@ fn large_bodies_share_a_bounded_amount_of_memory() {
     // Until the server has read them all, a probe could take the room that the last of them needs.
     eventually("the bodies to be read", || stalled.iter().all(is_read).then_some(()));
     eventually("a large body to be refused", || (large() == Some(503)).then_some(()));
+    let refusal = server.open("POST", "/v1/markdown", &[], &[b' '; 32 << 10]).unwrap();
+    assert_eq!((refusal.status().as_u16(), refusal.headers()["connection"].as_bytes()), (503, &b"close"[..]));
+    let (mut socket, _) = session.connect("");
+    socket.0.get_mut().write_all(&unfinished_frame(32 << 10)).unwrap();
+    assert_has(format!("{:?}", socket.0.read()), "code: Again");
     assert_eq!(session.turn("echo small").answer(), "small");
     drop(stalled);
     eventually("room for it", || (large() == Some(200)).then_some(()));
+}
+
+#[test]
+fn a_websockets_message_counts_towards_that_memory_until_it_is_answered() {
+    let world = World::new("");
+    let server = world.serve();
+    let session = server.session("f");
+    let large = || Some(server.try_post("/v1/markdown", json!({ "texts": ["a".repeat(32 << 10)] }))?.0);
+    let mut sockets = [(); 8].map(|()| session.connect("").0);
+    let frame = unfinished_frame((16 << 20) - 1024);
+    sockets.iter_mut().for_each(|socket| socket.0.get_mut().write_all(&frame).unwrap());
+    eventually("the frames to be read", || sockets.iter().all(|socket| is_read(socket.0.get_ref())).then_some(()));
+    eventually("a large body to be refused", || (large() == Some(503)).then_some(()));
+    sockets[0].0.get_mut().write_all(b" ").unwrap();
+    sockets[0].through("error");
+    assert_eq!(large(), Some(200));
+}
+
+#[test]
+fn past_its_limit_of_connections_a_server_refuses_new_ones_and_stays_healthy() {
+    let world = World::new("limits.connections = 8");
+    let server = world.serve();
+    let session = server.session("f");
+    let status = |path| Client::new(server.url.clone()).status("GET", path);
+    let auth = format!("Bearer {TOKEN}");
+    let mut sockets: Vec<_> = (0..8).map_while(|_| session.try_connect("", &[("authorization", &auth)]).ok()).collect();
+    assert!((4..8).contains(&sockets.len()), "the client's own connection has a place too");
+    assert_eq!(["/v1/sessions", "/readyz", "/healthz"].map(status), [503, 503, 200]);
+    sockets[0].send(json!({ "type": "message", "content": "echo on" }));
+    assert_eq!(sockets[0].through("turn.completed").answer(), "on");
+    drop(sockets);
+    eventually("a place", || (status("/v1/sessions") == 200).then_some(()));
+}
+
+#[test]
+fn a_connection_serves_the_next_request_unless_its_reply_says_that_it_closes() {
+    let world = World::new("");
+    let server = world.serve();
+    let closes = |client: &Client, path| {
+        let reply = client.open("POST", path, &[], b"{}").unwrap();
+        (reply.status().as_u16(), reply.headers().contains_key("connection"))
+    };
+    assert_eq!(closes(&server, "/v1/nowhere"), (404, false));
+    assert_eq!(closes(&server, "/healthz"), (405, true));
+    assert_eq!(closes(&server.with_token("wrong"), "/v1/sessions"), (401, true));
 }
 
 #[test]
@@ -104,4 +154,9 @@ fn is_read(socket: &TcpStream) -> bool {
     let (port, table) =
         (format!(":{:04X} ", socket.local_addr().unwrap().port()), std::fs::read_to_string("/proc/net/tcp").unwrap());
     table.lines().filter(|line| line.contains(&port)).all(|line| line.contains(" 00000000:00000000 "))
+}
+
+/// A text frame of spaces, which lacks its last byte.
+fn unfinished_frame(bytes: usize) -> Vec<u8> {
+    [&[0x81, 0xff][..], &(bytes as u64).to_be_bytes(), &[0; 4], &vec![b' '; bytes - 1]].concat()
 }

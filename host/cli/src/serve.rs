@@ -5,7 +5,7 @@ use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tidewell_core::UserId;
 use tidewell_runtime::{Host, Scope};
-use tidewell_server::{Access, Patience};
+use tidewell_server::{Access, ConnectionLimits};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::args::{Global, LogFormat};
@@ -32,9 +32,10 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
 
     let options = global.options(Scope::Everything)?;
     let public_url = options.config.public_url();
-    let patience = Patience {
-        connection_idle: options.config.connection_idle_timeout(),
-        client_stall: options.config.client_stall_timeout(),
+    let limits = ConnectionLimits {
+        count: options.config.connection_limit(),
+        idle: options.config.connection_idle_timeout(),
+        stall: options.config.client_stall_timeout(),
     };
     // Before the host opens, which takes up unfinished turns that a failure here would cut short again.
     let listener = bind(&listen)
@@ -69,7 +70,7 @@ pub(crate) async fn serve(global: Global, Arguments { listen }: Arguments) -> an
         stop.await;
         tracing::info!("shutting down; unfinished turns continue at the next start");
     };
-    tidewell_server::serve(listener, host, Access { token, public_url }, patience, stop).await;
+    tidewell_server::serve(listener, host, Access { token, public_url }, limits, stop).await;
     Ok(Exit::Completed)
 }
 

@@ -5,9 +5,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 use tidewell_core::is_same_origin;
@@ -15,7 +16,7 @@ use tidewell_runtime::{Error, Host};
 use tower_service::Service;
 
 use crate::error::ApiError;
-use crate::extract::BodyShare;
+use crate::intake::Share;
 use crate::{console, openapi, websocket};
 
 /// What is asked of clients.
@@ -39,7 +40,7 @@ impl Access {
         Guard { access: Arc::new(self), host, router }
     }
 
-    fn check_place(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    fn check_origin(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
         if !host.parse().is_ok_and(|host| self.is_own_host(&host)) {
@@ -73,11 +74,7 @@ impl Access {
 
 impl Guard {
     /// The host as the request's user has it.
-    async fn admit(&self, path: &str, headers: &HeaderMap) -> Result<Host, ApiError> {
-        self.access.check_place(headers)?;
-        if is_public(path) {
-            return Ok(self.host.clone());
-        }
+    async fn authenticate(&self, headers: &HeaderMap) -> Result<Host, ApiError> {
         let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let token = bearer.map(Vec::from).or_else(|| websocket::offered_token(headers)).ok_or(Error::Unauthorized)?;
@@ -88,16 +85,36 @@ impl Guard {
         Ok(host.count_request().map(|()| host)?)
     }
 
-    pub(crate) async fn handle(mut self, mut request: Request) -> Result<Response, Infallible> {
-        let (method, uri, share) = (request.method().clone(), request.uri().clone(), BodyShare::for_body(&request));
-        let response = match self.admit(uri.path(), request.headers()).await {
-            Ok(host) => {
-                request.extensions_mut().insert(host);
-                share.clone().map(|share| request.extensions_mut().insert(share));
-                self.router.call(request).await?
-            }
-            Err(refusal) => refusal.into_response(),
+    /// Gives the request its user's host, and returns it with its body, which is read only for a user.
+    async fn admit(&self, request: Request, has_place: bool, share: &mut Share) -> Result<Request, ApiError> {
+        let (mut head, mut body) = request.into_parts();
+        self.access.check_origin(&head.headers)?;
+        // A full server is not one that needs a restart.
+        if !has_place && head.uri.path() != "/healthz" {
+            let why = "the server has all the connections that limits.connections allows. Try again shortly.";
+            return Err(Error::Unavailable(why.into()).into());
+        }
+        if is_public(head.uri.path()) {
+            head.extensions.insert(self.host.clone());
+        } else {
+            head.extensions.insert(self.authenticate(&head.headers).await?);
+            body = share.read(body).await?.into();
+        }
+        Ok(Request::from_parts(head, body))
+    }
+
+    pub(crate) async fn handle(mut self, request: Request, has_place: bool) -> Result<Response, Infallible> {
+        let (method, uri, has_body) =
+            (request.method().clone(), request.uri().clone(), !request.body().is_end_stream());
+        let mut share = Share::default();
+        let (mut response, is_read) = match self.admit(request, has_place, &mut share).await {
+            Ok(request) => (self.router.call(request).await?, !is_public(uri.path())),
+            Err(refusal) => (refusal.into_response(), false),
         };
+        // A body that is left unread ends the connection, so the client must not send its next request there.
+        if has_body && !is_read {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         self.host.count_response(response.status().as_u16());
         tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "request");
         Ok(response)

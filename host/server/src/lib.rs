@@ -7,6 +7,7 @@ mod connections;
 mod console;
 mod error;
 mod extract;
+mod intake;
 mod markdown;
 mod openapi;
 mod routes;
@@ -16,7 +17,7 @@ mod websocket;
 use std::time::Duration;
 
 pub use access::Access;
-pub use connections::Patience;
+pub use connections::ConnectionLimits;
 use tidewell_runtime::Host;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -29,12 +30,12 @@ pub async fn serve(
     listener: TcpListener,
     host: Host,
     access: Access,
-    patience: Patience,
+    limits: ConnectionLimits,
     stop: impl Future<Output = ()>,
 ) {
     let (close, closing) = watch::channel(());
     let guard = access.guard(host.clone(), routes::router());
-    let accepting = tokio::spawn(connections::accept(listener, guard, patience, closing));
+    let accepting = tokio::spawn(connections::accept(listener, guard, limits, closing));
 
     stop.await;
     host.shut_down().await;

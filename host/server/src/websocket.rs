@@ -1,5 +1,7 @@
 //! A session over one socket: a snapshot, then its events, with commands coming the other way.
 
+use std::sync::Arc;
+
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::{HeaderMap, header};
 use axum::response::Response;
@@ -12,11 +14,14 @@ use tidewell_runtime::{Host, Snapshot, Subscription};
 
 use crate::command::Command;
 use crate::error::ApiError;
-use crate::extract::{MAX_BODY_BYTES, parse};
+use crate::extract::parse;
+use crate::intake::{MAX_BYTES, Meter};
 
 const PROTOCOL: &str = "tidewell";
 /// The default of 128 KiB would be most of what an idle subscriber costs.
 const READ_BUFFER_BYTES: usize = 1024;
+/// Of a client's ping or pong.
+const CONTROL_HEAD_BYTES: usize = 6;
 
 /// The frames that are not events.
 #[derive(Serialize)]
@@ -47,6 +52,7 @@ pub(crate) fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
 
 pub(crate) async fn open(
     upgrade: WebSocketUpgrade,
+    meter: Arc<Meter>,
     host: Host,
     session: SessionId,
     after: Option<u64>,
@@ -54,10 +60,10 @@ pub(crate) async fn open(
     let snapshot = Box::new(host.session(&session).await?);
     let events = host.subscribe(&session, after.unwrap_or(snapshot.last_seq)).await?;
     let upgrade = upgrade.protocols([PROTOCOL]).read_buffer_size(READ_BUFFER_BYTES);
-    Ok(upgrade.max_message_size(MAX_BODY_BYTES).max_frame_size(MAX_BODY_BYTES).on_upgrade(async move |mut socket| {
+    Ok(upgrade.max_message_size(MAX_BYTES).max_frame_size(MAX_BYTES).on_upgrade(async move |mut socket| {
         // A failed write means that the client has gone, which changes nothing.
         if socket.send(text(&Frame::Snapshot(snapshot))).await.is_ok()
-            && let Ok(farewell) = converse(&mut socket, &host, &session, events).await
+            && let Ok(farewell) = converse(&mut socket, &meter, &host, &session, events).await
         {
             let _ = socket.send(Message::Close(farewell)).await;
         }
@@ -66,13 +72,17 @@ pub(crate) async fn open(
 
 async fn converse(
     socket: &mut WebSocket,
+    meter: &Meter,
     host: &Host,
     session: &SessionId,
     mut events: Subscription,
 ) -> Result<Option<CloseFrame>, axum::Error> {
     let close = |code, reason: &'static str| Ok(Some(CloseFrame { code, reason: reason.into() }));
-    loop {
+    meter.begin_message();
+    // Heartbeats bring it round.
+    while !meter.is_overdue() {
         tokio::select! {
+            () = meter.overflowed.notified() => return close(close_code::AGAIN, "the server is taking in all that it can. Send it again shortly"),
             ready = events.next() => {
                 let ready = match ready {
                     Ok(Some(ready)) => ready,
@@ -85,13 +95,18 @@ async fn converse(
                 socket.flush().await?;
             }
             received = socket.recv() => match received {
-                Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
+                Some(Ok(Message::Ping(data) | Message::Pong(data))) => meter.discount(CONTROL_HEAD_BYTES + data.len()),
                 Some(Ok(Message::Close(_))) | None => return Ok(None),
-                Some(Ok(frame)) => socket.send(text(&Box::pin(obey(&frame.into_data(), host, session)).await)).await?,
+                Some(Ok(frame)) => {
+                    let reply = Box::pin(obey(&frame.into_data(), host, session)).await;
+                    meter.begin_message();
+                    socket.send(text(&reply)).await?;
+                }
                 Some(Err(_)) => return close(close_code::PROTOCOL, "a frame broke the WebSocket protocol, or was larger than 16 MiB"),
             },
         }
     }
+    close(close_code::POLICY, "a message took too long to arrive")
 }
 
 /// The reply repeats the frame's `ref` and the id that it was about, so that a client can tell what it answers.

@@ -139,6 +139,11 @@ impl Config {
         self.file.timeouts.connection_idle
     }
 
+    /// How many connections clients may hold.
+    pub fn connection_limit(&self) -> usize {
+        self.file.limits.connections.get() as usize
+    }
+
     /// How long a client may read nothing of what is sent to it.
     pub fn client_stall_timeout(&self) -> Duration {
         self.file.timeouts.client_stall

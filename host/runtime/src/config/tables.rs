@@ -163,6 +163,7 @@ pub(crate) struct Server {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
+    pub(crate) connections: NonZeroU32,
     pub(crate) running_turns: NonZeroU32,
     pub(crate) user_running_turns: NonZeroU32,
     pub(crate) user_requests_per_second: NonZeroU32,
@@ -246,9 +247,9 @@ impl Default for Timeouts {
 
 impl Default for Limits {
     fn default() -> Self {
-        let [running_turns, user_running_turns, user_requests_per_second] =
-            [2048, 64, 200].map(|limit| NonZeroU32::new(limit).expect("it is not zero"));
-        Self { running_turns, user_running_turns, user_requests_per_second }
+        let [connections, running_turns, user_running_turns, user_requests_per_second] =
+            [20_000, 2048, 64, 200].map(|limit| NonZeroU32::new(limit).expect("it is not zero"));
+        Self { connections, running_turns, user_running_turns, user_requests_per_second }
     }
 }
 

@@ -52,7 +52,7 @@ impl Reloader {
                     tracing::info!("the changed config and plugins are in use");
                     if config.fixed_at_start() != at_start {
                         tracing::warn!(
-                            "public_url, config_id, [telemetry] and the timeouts lease, client_stall and connection_idle change only with a restart"
+                            "public_url, config_id, limits.connections, [telemetry] and the timeouts lease, client_stall and connection_idle change only with a restart"
                         );
                     }
                 }
@@ -76,6 +76,7 @@ impl Config {
             self.public_url(),
             self.file.server.config_id.clone(),
             self.file.telemetry.otlp_endpoint.clone().map(|url| url.0),
+            self.connection_limit(),
             self.file.timeouts.lease,
             self.client_stall_timeout(),
             self.connection_idle_timeout(),

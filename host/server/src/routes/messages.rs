@@ -1,3 +1,6 @@
+use std::sync::Arc;
+
+use axum::Extension;
 use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{HeaderMap, StatusCode};
@@ -12,6 +15,7 @@ use super::{LogPaging, MAX_PAGE, Reply, execute, page_size, reply};
 use crate::command::{Cancellation, Command};
 use crate::error::ApiError;
 use crate::extract::{Body, Caller, Path, Query};
+use crate::intake::Meter;
 use crate::openapi::lists::Events;
 use crate::{sse, websocket};
 
@@ -102,10 +106,11 @@ async fn open_websocket(
     Caller(host): Caller,
     Path(id): Path<SessionId>,
     Query(page): Query<LogPaging>,
+    meter: Option<Extension<Arc<Meter>>>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Reply {
     let upgrade = upgrade.map_err(|why| ApiError::bad_request(format!("this route takes only a WebSocket: {why}")))?;
-    websocket::open(upgrade, host, id, page.after).await
+    websocket::open(upgrade, meter.unwrap_or_default().0, host, id, page.after).await
 }
 
 /// Stop the turn and those of all descendants, and pause the queue
