@@ -33,7 +33,7 @@ fn restore_elsewhere(place: impl Fn(World) -> World, other_place: impl Fn(World)
     idle.turn(r#"[["write_file", {"path": "notes/é.md", "content": "kept"}]]"#);
     symlink(world.path("config.toml"), world.path("data/workspaces").join(&idle.id).join("link")).unwrap();
     running.send(&command.to_string());
-    let file = world.path("a backup");
+    let (file, revoked_later) = (world.path("a backup"), world.token("bo", &[]));
     world.run(&["backup", text(&file)]).expect(0);
     latch.open();
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
@@ -43,6 +43,12 @@ fn restore_elsewhere(place: impl Fn(World) -> World, other_place: impl Fn(World)
     let restored = there.run(&["restore", text(&file)]).expect(0);
     assert_eq!(restored.stdout, format!("{}\n{}\n", parked.id, running.id));
     let server = there.serve();
+    let statuses = || [&token, &revoked_later].map(|token| server.with_token(token).status("GET", "/v1/sessions"));
+    assert_has(restored.stderr, "Tokens held: 2.");
+    assert_eq!((statuses(), there.run(&["token", "list"]).expect(0).stdout.matches("held").count()), ([401, 401], 2));
+    there.run(&["token", "revoke", "--user", "bo"]).expect(0);
+    there.run(&["token", "resume", "--all"]).expect(0);
+    assert_eq!(statuses(), [200, 401]);
     let [parked, running, copy] = [&parked, &running, &idle].map(|it| server.with_token(&token).rejoin(&it.id));
     assert_eq!(copy.log(), idle.log());
     assert_eq!(copy.turn(r#"[["read_file", {"path": "notes/é.md"}]]"#).one("tool.completed")["output"], "kept");

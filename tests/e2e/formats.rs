@@ -115,6 +115,7 @@ fn a_store_of_every_format_opens_whole_and_its_parked_turn_finishes() {
         let [in_place, restored] = [World::new("").on_sqlite(), World::new("")].map(under_own_config);
         tar::Archive::new(fs::File::open(&backup).unwrap()).unpack(in_place.path("data")).unwrap();
         restored.run(&["restore", backup.to_str().unwrap()]).expect(0);
+        restored.run(&["token", "resume", "--all"]).expect(0);
         [in_place, restored].iter().for_each(|world| check(world, &seen));
     }
 }

@@ -19,11 +19,16 @@ pub(crate) async fn back_up(global: Global, file: &Path) -> anyhow::Result<Exit>
 
 pub(crate) async fn restore(global: Global, file: &Path) -> anyhow::Result<Exit> {
     let config = global.load_config()?;
-    let Restored { sessions, held } =
+    let Restored { sessions, held, tokens } =
         global.with_storage(async |storage| Ok(storage.restore(&config, file).await?)).await?;
-    note(format_args!(
-        "Sessions restored: {sessions}. Tokens are as they were then, so revoke again any that you have since."
-    ));
+    note(format_args!("Sessions restored: {sessions}."));
+    if tokens > 0 {
+        note(format_args!(
+            "Tokens held: {tokens}. Any of them may have been revoked since the backup. Check `tidewell token list`, revoke those \
+             again, and let the rest work:\n  tidewell token resume --all{}",
+            global.flags()
+        ));
+    }
     if let Some(first) = held.first() {
         note(format_args!(
             "Unfinished, and so paused: {}. Their next steps may already have run once. To let one go on, answer it, \

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde_json::json;
 use tidewell_core::{Digest, Timestamp};
 use tidewell_runtime::{Storage, Token};
@@ -35,24 +35,39 @@ pub(crate) enum Command {
         json: bool,
     },
     /// Make a token useless at once, and end its streams
-    Revoke {
-        /// Its id, from `token list`, or the token itself
-        #[arg(required_unless_present = "user", conflicts_with = "user")]
-        token: Option<String>,
-        /// All of this user's
-        #[arg(long, value_name = "NAME")]
-        user: Option<String>,
-    },
+    Revoke(Choice),
+    /// Let a token work again after a restore
+    Resume(Choice),
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Choice {
+    /// Its id, from `token list`, or the token itself
+    token: Option<String>,
+    /// All of this user's
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Every user's
+    #[arg(long)]
+    all: bool,
 }
 
 pub(crate) async fn token(global: Global, command: Command) -> anyhow::Result<Exit> {
-    if matches!(command, Command::Revoke { .. }) {
+    if matches!(command, Command::Revoke(_) | Command::Resume(_)) {
         global.check_has_store()?;
     }
     let run = async |storage: &Storage| match command {
         Command::Create { user, admin, expires_in } => create(storage, &global, user, admin, expires_in).await,
         Command::List { json } => list(storage, json).await,
-        Command::Revoke { token, user } => revoke(storage, token.as_deref().map(str::trim), user.as_deref()).await,
+        Command::Revoke(choice) => {
+            let tokens = choice.among(storage.tokens().await?)?;
+            Ok(storage.revoke_tokens(&tokens).await.map(|()| report("Revoked", &tokens))?)
+        }
+        Command::Resume(choice) => {
+            let tokens = choice.among(storage.tokens().await?)?;
+            Ok(storage.resume_tokens(&tokens).await.map(|()| report("Resumed", &tokens))?)
+        }
     };
     global.with_storage(run).await.map(|()| Exit::Completed)
 }
@@ -87,15 +102,15 @@ async fn create(
 
 async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
     let tokens = storage.tokens().await?;
-    for token @ Token { digest, user, admin, created, expires } in &tokens {
-        let tense = if token.holds_at(Timestamp::now()) { "until" } else { "expired" };
-        let until = expires.map(|time| format!("  {tense} {time:.0}")).unwrap_or_default();
+    for Token { digest, user, admin, created, expires, held } in &tokens {
+        let until = |time| format!("  {} {time:.0}", if Timestamp::now() < time { "until" } else { "expired" });
+        let (until, state) = (expires.map(until).unwrap_or_default(), if *held { "  held" } else { "" });
         match json {
             true => print_json(
-                &json!({ "id": id(digest), "user": user, "admin": admin, "created": created, "expires": expires }),
+                &json!({ "id": id(digest), "user": user, "admin": admin, "created": created, "expires": expires, "held": held }),
             )?,
             false => print(format_args!(
-                "{}  {created:.0}  {}  {user}{until}",
+                "{}  {created:.0}  {}  {user}{until}{state}",
                 id(digest),
                 if *admin { "admin" } else { "user " }
             ))?,
@@ -107,16 +122,19 @@ async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn revoke(storage: &Storage, given: Option<&str>, user: Option<&str>) -> anyhow::Result<()> {
-    let mut tokens = storage.tokens().await?;
-    let is_given = |digest: &Digest| given.is_some_and(|it| it == id(digest) || Digest::of(it.as_bytes()) == *digest);
-    tokens.retain(|token| is_given(&token.digest) || user == Some(token.user.as_str()));
-    if tokens.is_empty() {
-        return Err(
-            Usage("there is no such token. Give an id from `tidewell token list`, or --user NAME.".into()).into()
-        );
+impl Choice {
+    fn among(&self, mut tokens: Vec<Token>) -> Result<Vec<Token>, Usage> {
+        let given = self.token.as_deref().map(str::trim);
+        let is_given =
+            |digest: &Digest| given.is_some_and(|it| it == id(digest) || Digest::of(it.as_bytes()) == *digest);
+        tokens.retain(|token| self.all || is_given(&token.digest) || self.user.as_deref() == Some(token.user.as_str()));
+        if tokens.is_empty() {
+            return Err(Usage("there is no such token. Give an id from `tidewell token list`, or --user NAME.".into()));
+        }
+        Ok(tokens)
     }
-    storage.revoke_tokens(&tokens).await?;
-    tokens.iter().for_each(|token| note(format_args!("Revoked {}, of {}.", id(&token.digest), token.user)));
-    Ok(())
+}
+
+fn report(done: &str, tokens: &[Token]) {
+    tokens.iter().for_each(|token| note(format_args!("{done} {}, of {}.", id(&token.digest), token.user)));
 }

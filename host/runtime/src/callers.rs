@@ -38,7 +38,7 @@ impl Callers {
         let known = self.known.lock().get(&digest).cloned();
         let caller = match known {
             None if token.starts_with(TOKEN_PREFIX.as_bytes()) => Box::pin(self.meet(digest, node)).await?,
-            known => known.filter(|caller| caller.token.holds_at(node.now())),
+            known => known.filter(|caller| caller.token.works_at(node.now())),
         };
         caller.ok_or(Error::Unauthorized)
     }
@@ -46,7 +46,7 @@ impl Callers {
     /// For a token that this process has not been shown before.
     async fn meet(&self, digest: Digest, node: &Node) -> Result<Option<Arc<Caller>>> {
         let read = async |digest: Digest| node.store().read(move |store| store.token(&digest)).await;
-        let Some(token) = read(digest.clone()).await?.filter(|token| token.holds_at(node.now())) else {
+        let Some(token) = read(digest.clone()).await?.filter(|token| token.works_at(node.now())) else {
             return Ok(None);
         };
         let caller = Arc::new(Caller { token, revoked: CancellationToken::new() });
@@ -89,7 +89,7 @@ impl Callers {
             }
             let stored = node.read_patiently(|| |store: &Reader| store.tokens()).await;
             let valid: HashSet<_> =
-                stored.into_iter().filter(|it| it.holds_at(node.now())).map(|it| it.digest).collect();
+                stored.into_iter().filter(|it| it.works_at(node.now())).map(|it| it.digest).collect();
             for digest in known.iter().filter(|digest| !valid.contains(digest)) {
                 self.known.lock().remove(digest).inspect(|caller| caller.revoked.cancel());
             }

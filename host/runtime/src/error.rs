@@ -16,7 +16,7 @@ pub enum Error {
     Config(#[from] ConfigError),
     /// The caller's token is not known, or was revoked.
     #[error(
-        "the token is missing, wrong, expired or revoked. Send `Authorization: Bearer TOKEN`; `tidewell token create` makes one."
+        "the token is missing, wrong, expired, revoked, or held since a restore. Send `Authorization: Bearer TOKEN`; `tidewell token create` makes one."
     )]
     Unauthorized,
     /// It may work later: the host is shutting down or overloaded, or its store cannot be used.

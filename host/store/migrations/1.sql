@@ -46,12 +46,14 @@ CREATE TABLE summaries (
     PRIMARY KEY (session, position)
 ) STRICT;
 
--- The ids of the calls that a summary stands for, which stay taken.
+-- The ids of the calls that the summary at `position` stands for, which stay taken.
 CREATE TABLE compacted_calls (
-    session INTEGER NOT NULL,
-    id      TEXT NOT NULL,
+    session  INTEGER NOT NULL,
+    id       TEXT NOT NULL,
+    position INTEGER NOT NULL,
     PRIMARY KEY (session, id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX compacted_calls_in_order ON compacted_calls (session, position);
 
 -- Each change to the harness's own state, for forks. `body` is a list of keys with their values, or null where one was removed.
 CREATE TABLE state_changes (

@@ -27,7 +27,7 @@ struct Decision {
     /// None for a session that is new.
     key: Option<i64>,
     /// The key of the session that it is a fork of, and how much of that it gets.
-    source: Option<(i64, u64)>,
+    source: Option<(i64, Box<Fork>)>,
     committed: Arc<Committed>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> Batch<'a> {
                 Some(key) => key,
                 None => *made.entry(&session.id).or_insert(write::create(self.database, session)?),
             };
-            source.iter().try_for_each(|&(source, last_seq)| write::copy(self.database, source, key, last_seq))?;
+            source.iter().try_for_each(|(source, fork)| write::copy(self.database, *source, key, fork))?;
             if changes.deleted {
                 write::delete(self.database, key, session, &request.worker)?;
             } else if !repeated {
@@ -117,7 +117,7 @@ impl<'a> Batch<'a> {
         earlier: &[Decision],
     ) -> Result<Decision> {
         let source =
-            if let Command::Fork(fork) = command { Some((self.load(&fork.from)?.0, fork.last_seq)) } else { None };
+            if let Command::Fork(fork) = command { Some((self.load(&fork.from)?.0, fork.clone())) } else { None };
         let (key, session) = match earlier.iter().rfind(|it| it.committed.applied.session.id == *id) {
             Some(latest) if latest.committed.applied.changes.deleted => return Err(no_session(id)),
             Some(latest) => (latest.key, latest.committed.applied.session.clone()),

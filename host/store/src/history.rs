@@ -55,8 +55,11 @@ impl Reader<'_> {
 
     /// The position of the latest compaction, and the length of history, as they were at this `seq`.
     pub fn history_at(&self, id: &SessionId, seq: u64) -> Result<(u32, u32)> {
-        let sql = "SELECT (SELECT coalesce(max(position), 0) FROM summaries WHERE session = ?1 AND made_at <= ?2),
-                          (SELECT count(*) FROM history WHERE session = ?1 AND made_at <= ?2)";
+        let first_after = "SELECT position FROM history WHERE session = ?1 AND made_at > ?2 ORDER BY position LIMIT 1";
+        let sql = &format!(
+            "SELECT (SELECT coalesce(max(position), 0) FROM summaries WHERE session = ?1 AND position <= length AND made_at <= ?2), length
+             FROM (SELECT coalesce(({first_after}), (SELECT max(position) + 1 FROM history WHERE session = ?1), 0) AS length) AS was"
+        );
         Ok(self
             .database
             .one(sql, values![self.key(id)?, seq], |row| Ok((row.int(0)?, row.int(1)?)))?

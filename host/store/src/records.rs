@@ -21,12 +21,14 @@ pub struct Token {
     pub created: Timestamp,
     /// When it stops working.
     pub expires: Option<Timestamp>,
+    /// Whether it came out of a backup, and waits to be resumed. It may have been revoked since the backup.
+    pub held: bool,
 }
 
 impl Token {
-    /// Whether it still works at this time.
-    pub fn holds_at(&self, time: Timestamp) -> bool {
-        self.expires.is_none_or(|expires| time < expires)
+    /// Whether it works at this time.
+    pub fn works_at(&self, time: Timestamp) -> bool {
+        !self.held && self.expires.is_none_or(|expires| time < expires)
     }
 }
 
@@ -64,6 +66,16 @@ impl Store {
     /// Keeps a token.
     pub async fn add_token(&self, token: Token) -> Result<()> {
         self.edit(None, move |database| database.append(TOKENS, values![token.digest.as_str(), &to_json(&token)])).await
+    }
+
+    /// Holds or resumes those of these tokens that are still stored.
+    pub async fn set_tokens_held(&self, tokens: Vec<Token>, held: bool) -> Result<()> {
+        let sql = "UPDATE tokens SET body = ?2 WHERE digest = ?1";
+        self.edit(None, move |database| {
+            let mut tokens = tokens.iter().map(|token| Token { held, ..token.clone() });
+            tokens.try_for_each(|token| database.execute(sql, values![token.digest.as_str(), &to_json(&token)]))
+        })
+        .await
     }
 
     /// Forgets tokens. By the time that it returns, every other process has had time to hear of it.

@@ -25,7 +25,7 @@ tables! {
     EVENTS = events(session: Int, seq: Int, turn: Int, time: Int, body: Text);
     HISTORY = history(session: Int, position: Int, made_at: Int, event: Int, body: Text);
     SUMMARIES = summaries(session: Int, position: Int, made_at: Int, body: Text);
-    COMPACTED_CALLS = compacted_calls(session: Int, id: Text);
+    COMPACTED_CALLS = compacted_calls(session: Int, id: Text, position: Int);
     STATE_CHANGES = state_changes(session: Int, made_at: Int, version: Int, body: Text);
     JOURNAL = journal(session: Int, turn: Int, chunk: Int, body: Text);
     RECEIPTS = receipts(session: Int, seq: Int, body: Text, output: Text);

@@ -31,8 +31,8 @@ pub(crate) fn save(database: &dyn Database, key: i64, session: &Session, changes
     }
     for (made_at, Compaction { before, summary, calls }) in &changes.compactions {
         database.append(SUMMARIES, values![key, *before, *made_at, &to_json(summary)])?;
-        let sql = "INSERT INTO compacted_calls (session, id) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        calls.iter().try_for_each(|call| database.execute(sql, values![key, &to_json(call)]))?;
+        let sql = "INSERT INTO compacted_calls (session, id, position) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        calls.iter().try_for_each(|call| database.execute(sql, values![key, &to_json(call), *before]))?;
     }
     if !changes.harness_state.is_empty() {
         // The same commit may end the turn and start the next, which must not count as having made the change.
@@ -76,19 +76,20 @@ fn unpin(database: &dyn Database, key: i64, digest: &str) -> Result<()> {
     database.execute(sql, values![digest])
 }
 
-pub(crate) fn copy(database: &dyn Database, from: i64, to: i64, last_seq: u64) -> Result<()> {
+/// Each part is a range of an index, so an early fork of a long session costs little.
+pub(crate) fn copy(database: &dyn Database, from: i64, to: i64, fork: &Fork) -> Result<()> {
     database.flush()?;
-    for (table, seq) in [
-        (EVENTS, "seq"),
-        (HISTORY, "made_at"),
-        (SUMMARIES, "made_at"),
-        (COMPACTED_CALLS, "0"),
-        (STATE_CHANGES, "made_at"),
-        (RECEIPTS, "seq"),
+    for (table, part, bound) in [
+        (EVENTS, "seq <=", fork.last_seq),
+        (HISTORY, "position <", fork.history_len.into()),
+        (SUMMARIES, "position <=", fork.start.into()),
+        (COMPACTED_CALLS, "position <=", fork.start.into()),
+        (STATE_CHANGES, "made_at <=", fork.last_seq),
+        (RECEIPTS, "seq <=", fork.last_seq),
     ] {
         let (name, all, rest) = (table.name, table.columns, table.columns.trim_start_matches("session"));
-        let sql = format!("INSERT INTO {name} ({all}) SELECT ?1 {rest} FROM {name} WHERE session = ?2 AND {seq} <= ?3");
-        database.execute(&sql, values![to, from, last_seq])?;
+        let sql = format!("INSERT INTO {name} ({all}) SELECT ?1 {rest} FROM {name} WHERE session = ?2 AND {part} ?3");
+        database.execute(&sql, values![to, from, bound])?;
     }
     Ok(())
 }

@@ -34,6 +34,8 @@ pub struct Restored {
     pub sessions: usize,
     /// Those that were unfinished, and wait to be resumed.
     pub held: Vec<SessionId>,
+    /// How many tokens. All of them wait to be resumed.
+    pub tokens: usize,
 }
 
 type Archive<'a> = tar::Builder<BufWriter<&'a File>>;
@@ -119,9 +121,11 @@ impl Storage {
 
     async fn adapt(&self, restoration: Restoration) -> Result<Restored> {
         self.store.verify().await?;
+        let tokens = self.tokens().await?;
+        let mut restored = Restored { tokens: tokens.len(), ..Restored::default() };
+        self.store.set_tokens_held(tokens, true).await?;
         let worker = Arc::new(Worker::bystander(self.store.worker().clone(), restoration.machine.clone()));
-        let (command, mut restored, mut after) =
-            (Arc::new(Command::Restore(restoration.into())), Restored::default(), None);
+        let (command, mut after) = (Arc::new(Command::Restore(restoration.into())), None);
         loop {
             let ids = self.store.read(move |store| store.session_ids(after.as_ref(), PAGE)).await?;
             let request = |id: &SessionId| Request {

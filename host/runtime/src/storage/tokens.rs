@@ -24,13 +24,20 @@ impl Storage {
         let secret = [TOKEN_PREFIX, &hex::encode(rand::random::<[u8; 24]>())].concat();
         let created = Timestamp::now();
         let expires = lifetime.map(|lifetime| created + lifetime.min(LONGEST_WAIT));
-        self.store.add_token(Token { digest: Digest::of(secret.as_bytes()), user, admin, created, expires }).await?;
+        self.store
+            .add_token(Token { digest: Digest::of(secret.as_bytes()), user, admin, created, expires, held: false })
+            .await?;
         Ok(secret)
     }
 
     /// Oldest first.
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         Ok(self.store.read(|store| store.tokens()).await?)
+    }
+
+    /// Lets tokens that came out of a backup work again.
+    pub async fn resume_tokens(&self, tokens: &[Token]) -> Result<()> {
+        Ok(self.store.set_tokens_held(tokens.into(), false).await?)
     }
 
     /// Every server refuses them from now on, and ends their streams.
