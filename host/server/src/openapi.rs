@@ -13,7 +13,7 @@ pub(crate) const PATH: &str = "/openapi.json";
 /// Each with the name of its component, and whether only a `POST` or a `DELETE` meets it.
 const REFUSALS: [(&str, &str, bool, &str); 11] = [
     ("400", "BadRequest", false, "The request is malformed"),
-    ("401", "Unauthorized", false, "The token is missing, wrong, expired or revoked"),
+    ("401", "Unauthorized", false, "The token is missing, wrong, expired, revoked or held"),
     ("403", "Forbidden", false, "The request's `Host` or `Origin` is not the server's"),
     ("404", "NotFound", false, "There is no such thing"),
     ("408", "RequestTimeout", true, "The body took too long to arrive"),
