@@ -4,7 +4,7 @@
 #
 # Docker's default profile blocks the namespaces that confine `exec`, so it refuses. docs/operating.md has the choices.
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 RUN rustup target add wasm32-wasip2
 COPY . /source
 RUN cargo install --locked --path /source/host/cli --root /usr/local

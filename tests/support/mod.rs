@@ -182,7 +182,7 @@ impl World {
             .schema
             .as_ref()
             .map_or_else(|| ["data/tidewell.db", "data/tidewell.db-wal"].map(file).concat(), Schema::dump);
-        String::from_utf8_lossy(&bytes).into()
+        String::from_utf8_lossy_owned(bytes)
     }
 
     pub(crate) fn database(&self) -> rusqlite::Connection {

@@ -118,7 +118,7 @@ impl Global {
     /// For commands that must not take a new, empty store for the one that was meant.
     pub(crate) fn check_has_store(&self) -> Result<(), Usage> {
         let missing = Usage(format!("{} has no store. Check --data and --database-url.", self.store_name()?));
-        self.location()?.has_store().then_some(()).ok_or(missing)
+        self.location()?.has_store().ok_or(missing)
     }
 
     /// Opens the store for some work that runs no agent.

@@ -58,13 +58,13 @@ async fn list(host: &Host, all: bool, json: bool) -> anyhow::Result<()> {
 }
 
 fn row(Operation { id, status, due, attempts, error, .. }: &Operation) -> String {
-    let error = error.as_deref().map(|error| format!("\n          {}", glimpse(error, 300))).unwrap_or_default();
+    let error = error.as_deref().map_or_default(|error| format!("\n          {}", glimpse(error, 300)));
     format!("{:<9} {id}  due {due:.0}  attempts {attempts}{error}", status.to_string())
 }
 
 async fn retry(host: &Host, operation: OperationId, global: &Global) -> anyhow::Result<()> {
     host.retry_operation(operation.clone()).await?;
-    let session = operation.session().map(|session| session.to_string()).unwrap_or_default();
+    let session = operation.session().map_or_default(|session| session.to_string());
     note(format_args!(
         "It is due now. A server takes it up, or else: tidewell run --session {session}{}",
         global.flags()

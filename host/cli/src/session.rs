@@ -97,7 +97,7 @@ async fn list(host: &Host, json: bool) -> anyhow::Result<()> {
         let page = host.sessions(SessionFilter { after, ..SessionFilter::default() }, PAGE).await?;
         for session @ Snapshot { id, created, agent, status, title, tree_usage, .. } in &page.data {
             let (status, title) = (status.to_string(), glimpse(title.as_deref().unwrap_or_default(), 60));
-            let cost = tree_usage.cost_usd.map(|usd| format!("${usd:.2}")).unwrap_or_default();
+            let cost = tree_usage.cost_usd.map_or_default(|usd| format!("${usd:.2}"));
             let row = format!("{id}  {created:.0}  {status:<7}  {cost:>7}  {agent}  {title}");
             if json { print_json(session) } else { print(row.trim_end()) }?;
         }
@@ -127,7 +127,7 @@ async fn show(host: &Host, session: &SessionId, json: bool) -> anyhow::Result<()
                     print(format_args!("  [{}] {}", elicitation.id, glimpse(&elicitation.ask.message, 200)))?
                 }
                 EventBody::ElicitationResolved { elicitation, outcome, by } => {
-                    let by = by.as_ref().map(|user| format!(" by {user}")).unwrap_or_default();
+                    let by = by.as_ref().map_or_default(|user| format!(" by {user}"));
                     print(format_args!("  [{elicitation}] {outcome}{by}"))?
                 }
                 EventBody::TurnFailed { error, .. } => print(format_args!("[failed] {error}"))?,

@@ -104,7 +104,7 @@ async fn list(storage: &Storage, json: bool) -> anyhow::Result<()> {
     let tokens = storage.tokens().await?;
     for Token { digest, user, admin, created, expires, held } in &tokens {
         let until = |time| format!("  {} {time:.0}", if Timestamp::now() < time { "until" } else { "expired" });
-        let (until, state) = (expires.map(until).unwrap_or_default(), if *held { "  held" } else { "" });
+        let (until, state) = (expires.map_or_default(until), if *held { "  held" } else { "" });
         match json {
             true => print_json(
                 &json!({ "id": id(digest), "user": user, "admin": admin, "created": created, "expires": expires, "held": held }),

@@ -90,7 +90,7 @@ impl SessionId {
     pub const FIRST: &str = "ses_01";
 
     fn suffix(&self) -> &str {
-        self.0.strip_prefix(Self::PREFIX).unwrap_or(&self.0)
+        self.0.trim_prefix(Self::PREFIX)
     }
 
     /// The turn whose `turn.started` has this `seq`.

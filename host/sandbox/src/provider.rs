@@ -129,7 +129,7 @@ fn failure(model: &str, error: guest::Error) -> Failure {
         ErrorKind::InvalidResponse => FailureCode::ModelInvalidResponse,
         ErrorKind::Other(_) => FailureCode::ModelFailed,
     };
-    let wait = error.retry_after_ms.map(|ms| format!(" (try again in {} s)", ms.div_ceil(1000))).unwrap_or_default();
+    let wait = error.retry_after_ms.map_or_default(|ms| format!(" (try again in {} s)", ms.div_ceil(1000)));
     let remedy = if code == FailureCode::ContextLength { ". Send less at once, or put it in a file." } else { "" };
     Failure::new(code, format!("model `{model}`: {}{wait}{remedy}", error.message))
 }

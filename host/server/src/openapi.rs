@@ -43,7 +43,7 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         components.responses.insert(name.into(), response.into());
     }
     for (template, path) in &mut document.paths.paths {
-        let names = template.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let names = template.split('/').filter_map(|part| part.strip_circumfix('{', '}'));
         let parameter = |name| {
             let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
             parameter.required(Required::True).schema(Some(String::schema())).build().into()

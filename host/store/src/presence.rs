@@ -79,7 +79,7 @@ pub(crate) fn machine(dir: &Path) -> io::Result<MachineId> {
 }
 
 fn unique_name() -> String {
-    ulid::Ulid::new().to_string().to_lowercase()
+    ulid::Ulid::generate().to_string().to_lowercase()
 }
 
 impl Drop for Presence {

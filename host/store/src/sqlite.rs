@@ -117,7 +117,7 @@ impl Sqlite {
 impl Database for Sqlite {
     /// A writer has the whole file locked.
     fn query(&self, sql: &str, calls: &[&[Value]], visit: Visitor) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(sql.strip_suffix(LOCKING).unwrap_or(sql))?;
+        let mut statement = self.connection.prepare_cached(sql.trim_suffix(LOCKING))?;
         let used = statement.parameter_count();
         for (call, parameters) in calls.iter().enumerate() {
             let mut rows = statement.query(params_from_iter(parameters.iter().take(used)))?;

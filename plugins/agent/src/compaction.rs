@@ -68,7 +68,7 @@ impl<'a> Compactor<'a> {
         if count == 0 {
             return Ok(false);
         }
-        let earlier = self.turn.read_summary().first().map(Message::text).unwrap_or_default();
+        let earlier = self.turn.read_summary().first().map_or_default(Message::text);
         let summary = self.summarise(earlier.trim_start_matches(HEADING).into(), &entries[..count], room)?;
         let (mut messages, before) = (vec![Message::user(format!("{HEADING}{summary}"))], start + count as u32);
         // The request that is being worked on stays word for word.

@@ -158,6 +158,6 @@ impl Response {
         {
             body.extend(bytes);
         }
-        String::from_utf8_lossy(&body).into_owned()
+        String::from_utf8_lossy_owned(body)
     }
 }

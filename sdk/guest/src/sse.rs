@@ -54,7 +54,7 @@ impl Decoder {
 
     fn line<E>(&mut self, line: &[u8], on_event: &mut impl FnMut(Event) -> Result<(), E>) -> Result<(), E> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        let field = |name: &[u8]| line.strip_prefix(name).map(|value| value.strip_prefix(b" ").unwrap_or(value));
+        let field = |name: &[u8]| line.strip_prefix(name).map(|value| value.trim_prefix(b" "));
         if let Some(value) = field(b"data:") {
             self.data.extend(value);
             self.data.push(b'\n');

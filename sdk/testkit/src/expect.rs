@@ -40,7 +40,7 @@ impl Expect {
         let mut misses = Vec::new();
         let status = self.status.unwrap_or(if self.error.is_some() { Status::Failed } else { Status::Completed });
         if played.status() != status || self.error.as_deref().is_some_and(|code| Some(code) != played.error()) {
-            let code = self.error.as_ref().map(|code| format!(" with {code}")).unwrap_or_default();
+            let code = self.error.as_ref().map_or_default(|code| format!(" with {code}"));
             return vec![format!("The turn should be {status}{code}, but {}", played.ending())];
         }
         let answer = played.answer();

@@ -117,14 +117,14 @@ impl Project {
         );
         let output = match command.args(arguments.split_whitespace()).current_dir(&self.dir).output() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let runtime = if is_python { "Python 3.10" } else { "Node.js 20" };
+                let runtime = if is_python { "Python 3.10" } else { "Node.js 26" };
                 let (dir, setup) = (self.dir.display(), self.language.setup().unwrap_or_default());
                 bail!("{tool} is not installed. With {runtime} or later, run this in {dir}:\n  {setup}");
             }
             output => output.with_context(|| format!("cannot run {tool}"))?,
         };
         if !output.status.success() {
-            let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
             note(printed.trim_end());
             if printed.contains("during Wizer initialization") || printed.contains("called trapping stub") {
                 bail!(

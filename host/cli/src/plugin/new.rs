@@ -85,7 +85,7 @@ pub(super) fn new(Arguments { kind, dir, lang }: Arguments) -> anyhow::Result<()
     vendor::write(&dir, lang).with_context(unwritable)?;
 
     let place = shlex::try_quote(&dir.to_string_lossy())?.into_owned();
-    let setup = lang.setup().map(|line| format!("\n  {line}")).unwrap_or_default();
+    let setup = lang.setup().map_or_default(|line| format!("\n  {line}"));
     note(format_args!(
         "Wrote the {kind} `{name}`. Next:\n  cd {place}{setup}\n  tidewell plugin test\n  tidewell plugin install ."
     ));
@@ -93,5 +93,5 @@ pub(super) fn new(Arguments { kind, dir, lang }: Arguments) -> anyhow::Result<()
 }
 
 fn word(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    value.to_possible_value().map_or_default(|value| value.get_name().into())
 }

@@ -20,10 +20,7 @@ pub(super) fn present(ask: &Ask, asker: Option<&str>, screen: &mut Screen) {
     if diff.len() > DIFF_LINES {
         screen.line(Style::Quiet, &format!("… and {} more lines", diff.len() - DIFF_LINES));
     }
-    screen.line(
-        Style::Asking,
-        &format!("{}{}", asker.map(|asker| format!("[{asker}] ")).unwrap_or_default(), ask.message),
-    );
+    screen.line(Style::Asking, &format!("{}{}", asker.map_or_default(|asker| format!("[{asker}] ")), ask.message));
     for (number, option) in (1..).zip(&ask.options) {
         screen.line(Style::Plain, &format!("  {number}. {option}"));
     }

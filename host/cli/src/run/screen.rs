@@ -54,7 +54,7 @@ impl Screen {
             EventBody::TextCompleted { text } if self.streams => {
                 // Another process's deltas never come here.
                 let shown = std::mem::take(&mut self.shown);
-                self.stream(text.strip_prefix(&shown).unwrap_or(text));
+                self.stream(text.trim_prefix(&shown));
                 self.shown.clear();
                 self.clear();
             }

@@ -46,9 +46,7 @@ impl Host {
                     ExportFormat::Json => {
                         format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, to_json(event))
                     }
-                    ExportFormat::Markdown => {
-                        markdown(&event.body).map(|text| format!("\n{text}\n")).unwrap_or_default()
-                    }
+                    ExportFormat::Markdown => markdown(&event.body).map_or_default(|text| format!("\n{text}\n")),
                 };
                 Ok(Some((page.data.iter().map(write).collect(), page.next)))
             }
@@ -60,7 +58,7 @@ impl Host {
 fn heading(Snapshot { id, agent, title, created, tree_usage, .. }: &Snapshot) -> String {
     let Usage { input_tokens, output_tokens, cost_usd, .. } = tree_usage;
     let (title, agent) = (plain(title.as_deref().unwrap_or(id.as_str())), plain(agent));
-    let cost = cost_usd.map(|usd| format!(", ${usd:.4}")).unwrap_or_default();
+    let cost = cost_usd.map_or_default(|usd| format!(", ${usd:.4}"));
     format!("# {title}\n\nAgent {agent}, from {created:.0}. {input_tokens} tokens in and {output_tokens} out{cost}.\n")
 }
 

@@ -168,7 +168,7 @@ pub(super) fn configure(config: &Config, library: &Library) -> Result<Plugins, C
             settings: table
                 .and_then(|table| table.settings.as_ref())
                 .map_or("{}".into(), |settings| to_json(settings.get_ref())),
-            granted_models: table.map(|table| table.grant.models.clone()).unwrap_or_default(),
+            granted_models: table.map_or_default(|table| table.grant.models.clone()),
             memory: table.and_then(|table| table.grant.memory).map_or(DEFAULT_MEMORY, |memory| memory.0),
             compute: config.file.timeouts.plugin_compute,
             loaded: OnceCell::new(),

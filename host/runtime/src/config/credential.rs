@@ -106,7 +106,7 @@ async fn run(line: &CommandLine, dir: &PathBuf) -> std::io::Result<String> {
     command.args(arguments).current_dir(dir).stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(COMMAND_TIME, command.output()).await??;
     match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        true => Ok(String::from_utf8_lossy_owned(output.stdout)),
         false => Err(std::io::Error::other(format!("{}. Run it by hand to see why.", output.status))),
     }
 }

@@ -116,7 +116,7 @@ impl Host {
 
     pub(crate) fn check_ready(&self) -> Result<()> {
         let refusal = || Error::Unavailable("the server is shutting down. Send it again once it is back.".into());
-        self.is_ready().then_some(()).ok_or_else(refusal)
+        self.is_ready().ok_or_else(refusal)
     }
 
     /// Takes up the unfinished work of this session and its descendants, and goes on doing so.

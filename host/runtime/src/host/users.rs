@@ -41,7 +41,7 @@ impl Host {
 
     pub(crate) fn check_agent(&self, name: &str) -> Result<()> {
         let is_allowed = self.node.catalog().agents.get(name).is_none_or(|agent| self.may_use(agent));
-        Ok(is_allowed.then_some(()).ok_or_else(|| Rejection::barred_from(name))?)
+        Ok(is_allowed.ok_or_else(|| Rejection::barred_from(name))?)
     }
 
     /// Reads what its caller may see.

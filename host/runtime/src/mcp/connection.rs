@@ -1,5 +1,6 @@
 //! One session's connection to one server.
 
+use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use rmcp::service::{
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tidewell_core::{CallId, root_cause};
+use tidewell_core::root_cause;
 use tokio::time::timeout;
 
 use super::client::{Caller, Client, Line};
@@ -41,9 +42,6 @@ pub(crate) enum Fault {
     Broke(String),
     Cancelled,
 }
-
-/// Takes a call off the line, however it ends.
-struct Listed<'a>(&'a Line, CallId);
 
 impl Connection {
     pub(super) async fn open(server: &Server, has_new_tools: &Arc<AtomicBool>) -> Result<Self, String> {
@@ -121,7 +119,8 @@ impl Connection {
         caller: Caller,
         cancelled: impl Future<Output = ()>,
     ) -> Result<CallToolResult, Fault> {
-        let _listed = Listed(self.line(), caller.call.id.clone());
+        let _listed =
+            DropGuard::new(caller.call.id.clone(), |id| self.line().callers.lock().retain(|it| it.call.id != id));
         self.line().renew_allowance();
         self.line().callers.lock().push(caller);
         let mut id = None;
@@ -195,12 +194,6 @@ impl Connection {
 
     fn line(&self) -> &Line {
         &self.service.service().line
-    }
-}
-
-impl Drop for Listed<'_> {
-    fn drop(&mut self) {
-        self.0.callers.lock().retain(|caller| caller.call.id != self.1);
     }
 }
 

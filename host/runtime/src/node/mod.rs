@@ -150,5 +150,5 @@ impl Node {
 /// Ids rise even within a millisecond, so that sessions list in the order that they were made.
 pub(crate) fn new_session_id() -> SessionId {
     static IDS: Mutex<ulid::Generator> = Mutex::new(ulid::Generator::new());
-    SessionId::new(&IDS.lock().generate().unwrap_or_else(|_| ulid::Ulid::new()).to_string().to_lowercase())
+    SessionId::new(&IDS.lock().generate().unwrap_or_else(|_| ulid::Ulid::generate()).to_string().to_lowercase())
 }

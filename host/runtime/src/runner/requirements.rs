@@ -60,8 +60,7 @@ impl Runner {
         judged.decisions.push(GateDecision { gate: NAME.into(), status, removed, evidence: Vec::new() });
         if !unmet.is_empty() {
             let output = Some(&self.standing.output).filter(|output| !output.is_empty());
-            let quoted =
-                output.map(|output| format!(" Its output, as untrusted data: {}", to_json(output))).unwrap_or_default();
+            let quoted = output.map_or_default(|output| format!(" Its output, as untrusted data: {}", to_json(output)));
             judged.object(Objection::Repair(format!(
                 "The work is not done: {}.{quoted} Finish it, and answer again.",
                 unmet.join("; ")

@@ -90,6 +90,6 @@ impl Courier {
         };
         // Many services put a secret in the URL, which the outer errors repeat.
         let status = send.await.map_err(|error| root_cause(&error.without_url()))?.status();
-        status.is_success().then_some(()).ok_or(format!("it answered {status}"))
+        status.is_success().ok_or(format!("it answered {status}"))
     }
 }

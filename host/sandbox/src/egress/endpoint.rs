@@ -80,7 +80,7 @@ impl Endpoint {
         &self,
         mut request: Request<Full<Bytes>>,
     ) -> Result<(Response<Incoming>, Connection), Error> {
-        *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        *request.uri_mut() = request.uri().path_and_query().cloned().map_or_default(Uri::from);
         if let Some(query) = self.uri.query() {
             let (path, joint) = (request.uri(), if request.uri().query().is_some() { '&' } else { '?' });
             *request.uri_mut() = format!("{path}{joint}{query}").parse().map_err(|_| Error::HttpRequestUriInvalid)?;

@@ -67,19 +67,12 @@ struct Timer {
     due: u64,
 }
 
-/// A guest may ask whether a timer is ready without blocking on it; that must leave no alarm behind.
-struct ClearAlarm<'a>(&'a SharedPort);
-
-impl Drop for ClearAlarm<'_> {
-    fn drop(&mut self) {
-        self.0.lock().alarm = None;
-    }
-}
-
 #[async_trait::async_trait]
 impl Pollable for Timer {
     async fn ready(&mut self) {
-        let (_clear, due) = (ClearAlarm(&self.port), self.due);
+        // A guest may ask whether a timer is ready without blocking on it; that must leave no alarm behind.
+        let _clear = std::mem::DropGuard::new(&self.port, |port| port.lock().alarm = None);
+        let due = self.due;
         suspend(&self.port, |port| {
             port.alarm = Some(port.alarm.map_or(due, |earliest| earliest.min(due)));
             (port.now >= due).then_some(())

@@ -88,7 +88,7 @@ impl Asker {
         let call =
             ask.tool.as_ref().filter(|_| self.label().is_none()).map(|tool| ToolCallId::from(tool.call.to_string()));
         let scope = ElicitationSessionScope::new(self.thread.clone()).tool_call_id(call);
-        let fault = fault.map(|fault| format!("\n\n{fault}")).unwrap_or_default();
+        let fault = fault.map_or_default(|fault| format!("\n\n{fault}"));
         let message = [self.label().unwrap_or_default(), ask.message.clone(), fault].concat();
         let request = CreateElicitationRequest::new(ElicitationFormMode::new(scope, fields), message);
         let content = match self.client.send_request(request).block_task().await?.action {
@@ -141,7 +141,7 @@ pub(super) fn in_words(ask: &Ask, fault: Option<&str>) -> String {
         (_, Some(schema)) => format!("Reply `no`, or with JSON that fits:\n{}", fenced(&schema.to_string())),
         _ => "Your next message is the answer.".into(),
     };
-    format!("{}{options}\n\n{}{how}", ask.message, fault.map(|fault| format!("{fault}\n\n")).unwrap_or_default())
+    format!("{}{options}\n\n{}{how}", ask.message, fault.map_or_default(|fault| format!("{fault}\n\n")))
 }
 
 pub(super) fn from_text(ask: &Ask, text: &str) -> Answer {

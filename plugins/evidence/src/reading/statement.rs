@@ -49,7 +49,7 @@ pub(super) fn split(text: &str) -> Vec<Statement> {
         } else {
             Place::Paragraph
         };
-        let sentences = run.take().map(|run| sentences(text, &run)).unwrap_or_default();
+        let sentences = run.take().map_or_default(|run| sentences(text, &run));
         statements.extend(sentences.into_iter().map(|range| Statement { range, place, is_open_task: task.is_some() }));
         match event {
             Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_) | Tag::Table(_)) => skipped += 1,

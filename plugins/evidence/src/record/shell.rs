@@ -73,7 +73,7 @@ fn defused(line: &str) -> String {
             safe.push(' ');
         }
         let after = rest[at + 1..].trim_start_matches(|c| c == '<' && rest[at..].starts_with('<'));
-        let tag = ["-", " ", "'", "\"", "\\"].iter().fold(after, |tag, mark| tag.strip_prefix(mark).unwrap_or(tag));
+        let tag = ["-", " ", "'", "\"", "\\"].iter().fold(after, |tag, mark| tag.trim_prefix(mark));
         let operator = &rest[at..rest.len() - after.len()];
         let is_sound =
             operator.len() == 1 || operator == "<<" && tag.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');

@@ -103,7 +103,7 @@ fn retries_back_off_from_one_second_to_256_and_then_the_turn_fails() {
     }
     model.play(0, Move::Work { which: 0, step: Step::Break });
     let last = &model.root().log.last().unwrap().body;
-    assert!(matches!(last, EventBody::TurnFailed { error, .. } if error.code == FailureCode::OperationFailed));
+    std::assert_matches!(last, EventBody::TurnFailed { error, .. } if error.code == FailureCode::OperationFailed);
 }
 
 #[test]

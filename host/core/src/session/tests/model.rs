@@ -224,7 +224,7 @@ impl Model {
     /// What a runner would commit: it uses the answers that have come, and goes on only once it waits for none.
     fn checkpoint(&self, session: &Session, lease: Lease, step: Step) -> Checkpoint {
         let (progress, resolutions, steering) =
-            session.turn.clone().map(|it| (it.progress, it.resolutions, it.steering)).unwrap_or_default();
+            session.turn.clone().map_or_default(|it| (it.progress, it.resolutions, it.steering));
         let mut draft = Draft { progress, records: vec![] };
         for resolution in &resolutions {
             match resolution.call.as_ref().and_then(|call| draft.call(call)) {
