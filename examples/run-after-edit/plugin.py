@@ -3,15 +3,23 @@
 import json
 
 import tidewell
-from wit_world import exports
-from wit_world.exports.gate_guest import Draft, Next_Accept, Next_Repair, Screening, Screening_Clear, Verdict
-from wit_world.imports import gate_host as host
-from wit_world.imports.types import Capability_Screening, Manifest
+from wit.exports.tidewell.plugin_v0_1 import GateGuest, gate_guest
+from wit.exports.tidewell.plugin_v0_1.gate_guest import (
+    Draft,
+    Next_Accept,
+    Next_Repair,
+    Screening,
+    Screening_Clear,
+    Verdict,
+)
+from wit.imports.tidewell.plugin_v0_1 import gate_host as host
+from wit.imports.tidewell.plugin_v0_1.types import Capability_Screening, Manifest
 
 SETTINGS = {"additionalProperties": False, "properties": {"endings": {"type": "array", "items": {"type": "string"}}}}
 
 
-class GateGuest(exports.GateGuest):
+@gate_guest.guest
+class Gate(GateGuest):
     shown = 0
 
     def describe(self) -> Manifest:

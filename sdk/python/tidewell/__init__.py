@@ -1,9 +1,9 @@
-"""Helpers for Tidewell plugins. `wit_world` holds the contract itself, generated from the WIT."""
+"""Helpers for Tidewell plugins. `wit` holds the contract itself, generated from the WIT."""
 
 import json
 from collections.abc import Mapping, Sequence
 
-from wit_world.imports import types
+from wit.imports.tidewell.plugin_v0_1 import types
 
 
 def manifest(

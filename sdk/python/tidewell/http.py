@@ -7,9 +7,10 @@ from itertools import islice
 from urllib.parse import urlsplit
 
 from componentize_py_types import Err, Ok
-from wit_world.exports import provider_guest as guest
-from wit_world.imports import outgoing_handler, streams
-from wit_world.imports import wasi_http as wasi
+from wit.exports.tidewell.plugin_v0_1 import provider_guest as guest
+from wit.imports.wasi.http_v0_2 import outgoing_handler
+from wit.imports.wasi.http_v0_2 import types as wasi
+from wit.imports.wasi.io_v0_2 import streams
 
 _WRITE_SIZE = 4096
 _READ_SIZE = 65536

@@ -66,9 +66,7 @@ impl Project {
         let (kind, is_provider) = (&self.kind, self.kind == "provider");
         if self.language == Language::Python {
             let world = if is_provider {
-                "--quiet -d vendor/wit -d vendor/sdk/python/wit -w tidewell:python/provider \
-                 --import-interface-name tidewell:plugin/types@0.1.0=types \
-                 --import-interface-name wasi:http/types@0.2.0=wasi_http"
+                "--quiet -d vendor/wit -d vendor/sdk/python/wit -w tidewell:python/provider"
             } else {
                 &format!("--quiet -d vendor/wit -w tidewell:plugin/{kind}")
             };

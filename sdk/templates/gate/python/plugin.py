@@ -4,17 +4,18 @@ import json
 import re
 
 import tidewell
-from wit_world import exports
-from wit_world.exports.gate_guest import Draft, Next_Accept, Removal, Screening, Screening_Hold, Verdict
-from wit_world.imports import gate_host as host
-from wit_world.imports.types import Manifest
+from wit.exports.tidewell.plugin_v0_1 import GateGuest, gate_guest
+from wit.exports.tidewell.plugin_v0_1.gate_guest import Draft, Next_Accept, Removal, Screening, Screening_Hold, Verdict
+from wit.imports.tidewell.plugin_v0_1 import gate_host as host
+from wit.imports.tidewell.plugin_v0_1.types import Manifest
 
 SETTINGS = {"additionalProperties": False, "properties": {"prefixes": {"type": "array", "items": {"type": "string"}}}}
 # A shorter word, such as `sk-learn`, is no key.
 LONG_WORD = re.compile(r"[A-Za-z0-9_-]{20,}")
 
 
-class GateGuest(exports.GateGuest):
+@gate_guest.guest
+class Gate(GateGuest):
     def describe(self) -> Manifest:
         return tidewell.manifest("my-plugin", "0.1.0", "my-description", SETTINGS)
 

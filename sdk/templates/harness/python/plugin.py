@@ -7,10 +7,10 @@ Write it as plain blocking code: the host carries a turn across approvals and re
 import json
 
 import tidewell
-from wit_world import exports
-from wit_world.exports.harness_guest import Turn
-from wit_world.imports import harness_host as host
-from wit_world.imports.types import Manifest
+from wit.exports.tidewell.plugin_v0_1 import HarnessGuest, harness_guest
+from wit.exports.tidewell.plugin_v0_1.harness_guest import Turn
+from wit.imports.tidewell.plugin_v0_1 import harness_host as host
+from wit.imports.tidewell.plugin_v0_1.types import Manifest
 
 SETTINGS = {"additionalProperties": False, "properties": {"max_repeats": {"type": "integer", "minimum": 1}}}
 GO_ON = host.ModelRequest(
@@ -18,7 +18,8 @@ GO_ON = host.ModelRequest(
 )
 
 
-class HarnessGuest(exports.HarnessGuest):
+@harness_guest.guest
+class Harness(HarnessGuest):
     def describe(self) -> Manifest:
         return tidewell.manifest("my-plugin", "0.1.0", "my-description", SETTINGS)
 

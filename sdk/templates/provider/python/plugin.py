@@ -4,13 +4,14 @@ import json
 
 import tidewell
 from tidewell import http
-from wit_world import exports
-from wit_world.exports.provider_guest import ErrorKind_InvalidResponse, ErrorKind_Unavailable, Request
-from wit_world.imports import provider_host as host
-from wit_world.imports import types
+from wit.exports.tidewell.plugin_v0_1 import ProviderGuest, provider_guest
+from wit.exports.tidewell.plugin_v0_1.provider_guest import ErrorKind_InvalidResponse, ErrorKind_Unavailable, Request
+from wit.imports.tidewell.plugin_v0_1 import provider_host as host
+from wit.imports.tidewell.plugin_v0_1 import types
 
 
-class ProviderGuest(exports.ProviderGuest):
+@provider_guest.guest
+class Provider(ProviderGuest):
     def describe(self) -> types.Manifest:
         # The host adds the model's key to each request, if it has one. The plugin never sees it.
         capabilities = [types.Capability_BearerCredential()]
