@@ -10,8 +10,8 @@ use crate::turns::REPLY;
 use crate::{in_parallel, millis, report};
 
 const STREAMS: usize = 2000;
-/// Long enough for the server to notice that it is idle.
-const REST: Duration = Duration::from_secs(10);
+/// Long enough for the server to close its idle connections.
+const REST: Duration = Duration::from_secs(40);
 
 fn mib(server: &Server) -> f64 {
     server.memory_kib() as f64 / 1024.0
@@ -45,7 +45,7 @@ pub(crate) fn streams() {
     report("memory before", idle, "MiB");
     report("while they stream", peak, "MiB");
     std::thread::sleep(REST);
-    report("ten seconds after", mib(&server), "MiB");
+    report("forty seconds after", mib(&server), "MiB");
 }
 
 /// Plain turns, tools, approvals and deletions, from eight clients for twenty minutes, or `SOAK_MINUTES`.
@@ -73,5 +73,5 @@ pub(crate) fn soak() {
         report(format_args!("after {part} quarters, and {} turns", sessions.load(Relaxed) * 9), mib(&server), "MiB");
     }
     std::thread::sleep(REST);
-    report("ten seconds after", mib(&server), "MiB");
+    report("forty seconds after", mib(&server), "MiB");
 }

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::Barrier;
 
 use serde_json::json;
 
@@ -34,6 +35,23 @@ fn at_ten_times_its_limit_a_server_refuses_the_rest_at_once_and_finishes_all_tha
     }
     eventually("room", || (server.status("GET", "/readyz") == 200).then_some(()));
     world.audit();
+}
+
+#[test]
+fn a_crowd_as_large_as_the_limit_is_all_let_in_and_can_still_be_steered() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let world = World::with_model("limits.running_turns = 64", move |wire| (held.wait(), wire.say("Done.")).1);
+    let (server, together) = (world.serve(), Barrier::new(64));
+    let crowd: Vec<_> = (0..64).map(|_| server.session("a")).collect();
+    std::thread::scope(|scope| {
+        crowd.iter().for_each(|session| _ = scope.spawn(|| (together.wait(), session.send("Go"))));
+    });
+    let send = |session: &Session, body| server.post(&session.path("/messages"), body).0;
+    assert_eq!(send(&server.session("a"), json!({ "content": "Go" })), 503);
+    assert_eq!(send(&crowd[0], json!({ "content": "Be brief", "mode": "steer" })), 202);
+    latch.open();
+    crowd.iter().for_each(|session| assert_eq!(session.settled().answer(), "Done."));
 }
 
 #[test]

@@ -11,7 +11,7 @@ impl Host {
             .node
             .store()
             .read(|store| Ok([store.count_elicitations()?, store.count_operations(OperationStatus::Failed)?]));
-        self.node.telemetry.metrics.encode(self.node.leases.load(), waiting.await.ok())
+        self.node.telemetry.metrics.encode(self.node.leases.load.turns(), waiting.await.ok())
     }
 
     /// Counts a reply to a request.

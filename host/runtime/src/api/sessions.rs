@@ -203,7 +203,7 @@ impl Host {
 
     async fn submit(&self, session: &SessionId, submission: Submission) -> Result<(Accepted, u64)> {
         self.check_ready()?;
-        let _place = self.node.leases.admit(self.node.catalog().limits.running_turns.get())?;
+        let _place = self.node.leases.load.admit(session, self.node.catalog().limits.running_turns.get())?;
         submission.settings.iter().try_for_each(|settings| self.check_settings(settings))?;
         let committed: Arc<Committed> = self.commit(session, Command::Submit(submission)).await?;
         let Applied { message, repeated, session, .. } = &committed.applied;

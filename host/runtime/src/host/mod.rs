@@ -105,7 +105,7 @@ impl Host {
     /// Fails if a new message would be refused now.
     pub async fn check_readiness(&self) -> Result<()> {
         self.check_ready()?;
-        self.node.leases.admit(self.node.catalog().limits.running_turns.get())?;
+        self.node.leases.load.check_room(self.node.catalog().limits.running_turns.get())?;
         Ok(self.node.store().check().await?)
     }
 

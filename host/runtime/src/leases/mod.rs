@@ -1,17 +1,16 @@
 //! The leased work that runs in this process, and how it hears of changes and of a shutdown.
 
 mod inbox;
+mod load;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 pub(crate) use inbox::{Inbox, Shutdown, halted};
+use load::Load;
 use parking_lot::Mutex;
 use tidewell_core::*;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-
-use crate::error::{Error, Result};
 
 pub(crate) struct Leases {
     runtime: Handle,
@@ -19,8 +18,7 @@ pub(crate) struct Leases {
     runners: Mutex<HashMap<SessionId, Vec<Entry>>>,
     /// Each task holds a receiver, so this also counts them.
     shutdown: watch::Sender<Option<Shutdown>>,
-    /// Each turn that runs, and each message on its way to the store, holds a clone.
-    load: Arc<()>,
+    pub(crate) load: Load,
 }
 
 struct Entry {
@@ -35,26 +33,8 @@ impl Leases {
             runtime: Handle::current(),
             runners: Mutex::default(),
             shutdown: watch::Sender::new(None),
-            load: Arc::default(),
+            load: Load::default(),
         }
-    }
-
-    /// How many turns are running or about to.
-    pub(crate) fn load(&self) -> usize {
-        Arc::strong_count(&self.load) - 1
-    }
-
-    /// Holds a place for a message until it is stored. Work that has been accepted is never refused.
-    pub(crate) fn admit(&self, limit: u32) -> Result<Arc<()>> {
-        let place = self.place();
-        let full =
-            || Error::Unavailable(format!("the server is running its limit of {limit} turns. Send it again shortly."));
-        (self.load() <= limit as usize).then_some(place).ok_or_else(full)
-    }
-
-    /// Counts a turn for as long as this is held.
-    pub(crate) fn place(&self) -> Arc<()> {
-        self.load.clone()
     }
 
     pub(crate) fn runs(&self, session: &SessionId) -> bool {

@@ -1,6 +1,7 @@
 //! Acts on commits and on other processes' signals, and runs the chores.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -50,6 +51,7 @@ impl Dispatcher {
             schedules::plan(&self.node).await;
             self.start(async |it| it.reloader.follow(&it.node, &it.worker, config).await);
             self.start(async |it| close_idle_servers(&it.node).await);
+            self.start(async |it| close_idle_connections(&it.node).await);
             self.start(async |it| it.peers.follow_plugins(&it.node).await);
             self.start(async |it| deletion::enforce_retention(&it.node).await);
             // The store itself reports damage, and stops writing.
@@ -111,7 +113,7 @@ impl Dispatcher {
         let inbox = || leases.enlist(session, operation.lease());
         match &operation.work {
             Work::RunTurn { .. } => {
-                let place = leases.place();
+                let place = leases.load.place(&id);
                 leases.spawn(runner::run(node, committed, lease, inbox()).map(|()| drop(place)));
             }
             Work::Job { call, command, .. } => {
@@ -153,5 +155,13 @@ async fn close_idle_servers(node: &Node) {
         let limit = node.catalog().timeouts.mcp_idle;
         tokio::time::sleep(limit / 10).await;
         node.servers.close(|_, idle| idle >= limit).await;
+    }
+}
+
+/// After a crowd, those to its models hold a good part of the memory that it took.
+async fn close_idle_connections(node: &Node) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        node.catalog().models.values().flat_map(|model| &model.endpoint).for_each(|endpoint| endpoint.close_idle());
     }
 }

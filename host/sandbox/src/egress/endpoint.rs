@@ -23,7 +23,7 @@ use wasmtime_wasi_http::Error;
 use super::connection::Connection;
 
 const CONNECT_TIME: Duration = Duration::from_secs(15);
-const IDLE_TIME: Duration = Duration::from_secs(60);
+const IDLE_TIME: Duration = Duration::from_secs(30);
 const MAX_IDLE: usize = 256;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -107,11 +107,14 @@ impl Endpoint {
     }
 
     pub(super) fn put_back(&self, connection: Connection) {
-        let (mut idle, now) = (self.idle.lock(), Instant::now());
-        while idle.len() >= MAX_IDLE || idle.front().is_some_and(|(since, _)| now - *since > IDLE_TIME) {
-            idle.pop_front();
-        }
-        idle.push_back((now, connection));
+        let mut idle = self.idle.lock();
+        idle.push_back((Instant::now(), connection));
+        idle.retain_back(MAX_IDLE);
+    }
+
+    /// Closes the connections that have lain unused for too long to be used again.
+    pub fn close_idle(&self) {
+        self.idle.lock().retain(|(since, _)| since.elapsed() < IDLE_TIME);
     }
 
     async fn connect(&self) -> Result<Connection, BoxError> {
