@@ -98,9 +98,10 @@ impl Endpoint {
     }
 
     fn take_idle(&self) -> Option<Connection> {
+        self.close_idle();
         loop {
-            let (since, mut connection) = self.idle.lock().pop_back()?;
-            if since.elapsed() < IDLE_TIME && connection.is_ready() {
+            let (_, mut connection) = self.idle.lock().pop_back()?;
+            if connection.is_ready() {
                 return Some(connection);
             }
         }
@@ -114,7 +115,8 @@ impl Endpoint {
 
     /// Closes the connections that have lain unused for too long to be used again.
     pub fn close_idle(&self) {
-        self.idle.lock().retain(|(since, _)| since.elapsed() < IDLE_TIME);
+        let mut idle = self.idle.lock();
+        while idle.pop_front_if(|(since, _)| since.elapsed() >= IDLE_TIME).is_some() {}
     }
 
     async fn connect(&self) -> Result<Connection, BoxError> {
